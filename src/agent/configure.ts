@@ -1,0 +1,74 @@
+import { RpcError } from "../acp/errors.ts";
+import type { AgentRow } from "../catalog/row.ts";
+import { Refusal } from "../core/failure.ts";
+import { field, type JsonObject } from "../core/json.ts";
+import type { Choices, Credential } from "../core/selection.ts";
+import type { Offers, Setting } from "./offers.ts";
+import { faultOf } from "./verdict.ts";
+
+const CHOICES_LISTED = 30;
+
+export interface Configurable {
+  row: AgentRow;
+  credential: Credential;
+  offers: Offers;
+  /** What this process was started with. */
+  launched: Choices;
+  call(method: string, params: JsonObject): Promise<unknown>;
+}
+
+export interface Configured extends Choices {
+  modelConfirmed: boolean;
+}
+
+/** Sets the model first, because it decides which efforts exist. A choice that does not hold is a refusal. */
+export async function configure(agent: Configurable, choices: Choices): Promise<Configured> {
+  const { row, offers } = agent;
+  const modelId = choices.model && (row.modelId?.(choices.model, agent.credential) ?? choices.model);
+  const modelConfirmed = modelId ? await choose(agent, "model", modelId) : undefined;
+  if (choices.effort) await choose(agent, "effort", choices.effort);
+  const mode = choices.mode ?? (offers.menu("mode") && row.askingMode);
+  if (mode) await choose(agent, "mode", mode);
+  const current = offers.menu("model")?.current;
+  return {
+    model: choices.model ?? current,
+    modelConfirmed: modelConfirmed ?? current !== undefined,
+    effort: choices.effort ?? offers.menu("effort")?.current,
+    mode: mode ?? offers.menu("mode")?.current,
+  };
+}
+
+/** Returns whether the agent confirmed the value. */
+async function choose(agent: Configurable, setting: Setting, value: string): Promise<boolean> {
+  const { row, offers } = agent;
+  const menu = offers.menu(setting);
+  if (menu?.current === value) return true;
+  const ids = menu?.items.map((item) => item.id) ?? [];
+  const refuse = (cause: string): never => {
+    const offered = ids.slice(0, CHOICES_LISTED).join(", ") + (ids.length > CHOICES_LISTED ? ", ..." : "");
+    const remedy =
+      ids.length > 0 ? `Pass --${setting} with one of: ${offered}` : `Pass --${setting} "" to use its default.`;
+    throw new Refusal(`${row.title} ${cause}. ${remedy}`);
+  };
+  const takesAny = setting === "model" && row.quirks?.setsAnyModel;
+  if (!ids.includes(value) && !takesAny) {
+    if (setting !== "mode" && row.delivers?.includes(setting) && agent.launched[setting] === value) return false;
+    refuse(menu ? `does not offer the ${setting} "${value}"` : `offers no choice of ${setting} here`);
+  }
+
+  const configId = takesAny ? undefined : menu?.configId;
+  let result: unknown;
+  try {
+    if (configId) result = await agent.call("session/set_config_option", { configId, value });
+    else result = await agent.call(`session/set_${setting}`, { [`${setting}Id`]: value });
+  } catch (error) {
+    if (!(error instanceof RpcError)) throw error;
+    refuse(`refused the ${setting} "${value}": ${faultOf(error).message}`);
+  }
+  offers.setCurrent(setting, value);
+  offers.learn(result);
+  const now = offers.menu(setting)?.current ?? value;
+  if (now !== value) refuse(`was set to the ${setting} "${value}", but reports "${now}"`);
+  // A config option must be echoed to count. The older methods can do no more than succeed.
+  return configId ? field(result, "configOptions") != null : !takesAny;
+}

@@ -1,0 +1,74 @@
+import type { EventBody, ToolCall } from "../core/events.ts";
+import { type JsonObject, objectsAt, present, textAt } from "../core/json.ts";
+import { LIMITS } from "../core/limits.ts";
+import { isFinished } from "../core/tool-call.ts";
+
+const PIECES: Record<string, "text" | "thought"> = { agent_message_chunk: "text", agent_thought_chunk: "thought" };
+const CONVERSATION = /^((agent_message|agent_thought|user_message)_chunk|tool_call(_update)?|plan)$/;
+const FINISHED_CALLS_KEPT = 16;
+
+/** Whether an update is part of the conversation, and so something that a load replays. */
+export function isConversation(update: JsonObject): boolean {
+  return CONVERSATION.test(String(update.sessionUpdate));
+}
+
+/** Turns one agent's session updates into events. What it does not know, it keeps whole. */
+export class Updates {
+  readonly #calls = new Map<string, ToolCall>();
+  readonly #finished = new Set<string>();
+
+  toEvent(update: JsonObject): EventBody {
+    const kind = String(update.sessionUpdate);
+    const type = Object.hasOwn(PIECES, kind) ? PIECES[kind] : undefined;
+    const text = type && textAt(update, "content", "text");
+    if (type && text !== undefined) {
+      return { type, text, messageId: textAt(update, "messageId"), _meta: update._meta ?? undefined };
+    }
+    if (/^tool_call(_update)?$/.test(kind) && typeof update.toolCallId === "string") {
+      // Some agents number their calls afresh in every turn.
+      if (kind === "tool_call" && this.#finished.delete(update.toolCallId)) this.#calls.delete(update.toolCallId);
+      return { type: "tool", call: this.merge(update) };
+    }
+    if (kind === "plan")
+      return { type: "plan", entries: objectsAt(update, "entries"), _meta: update._meta ?? undefined };
+    return { type: "update", update };
+  }
+
+  /** Adds what an update or a permission request says of a call to what is known of it. */
+  merge({ sessionUpdate: _, ...part }: JsonObject): ToolCall {
+    const toolCallId = String(part.toolCallId ?? "");
+    const lists = ["content", "locations"].filter((name) => part[name] != null);
+    const call: ToolCall = {
+      ...this.#calls.get(toolCallId),
+      ...present({ ...part, title: textAt(part, "title"), kind: textAt(part, "kind"), status: textAt(part, "status") }),
+      ...Object.fromEntries(lists.map((name) => [name, objectsAt(part, name)])),
+      toolCallId,
+      // Not merged: agents stream deltas in it, and a repeat would double them.
+      _meta: part._meta ?? undefined,
+    };
+    this.#keepDiffs(call);
+    this.#remember(call);
+    return call;
+  }
+
+  /** A last update often replaces the diff with "Wrote file", and the record should keep both. */
+  #keepDiffs(call: ToolCall): void {
+    const isDiff = (item: JsonObject): boolean => item.type === "diff";
+    const earlier = this.#calls.get(call.toolCallId)?.content?.filter(isDiff) ?? [];
+    if (earlier.length > 0 && !call.content?.some(isDiff)) call.content = [...earlier, ...(call.content ?? [])];
+  }
+
+  #remember(call: ToolCall): void {
+    this.#calls.set(call.toolCallId, call);
+    if (isFinished(call)) this.#finished.add(call.toolCallId);
+    const [oldest] =
+      this.#finished.size > FINISHED_CALLS_KEPT
+        ? this.#finished
+        : this.#calls.size > LIMITS.openToolCalls
+          ? this.#calls.keys()
+          : [];
+    if (oldest === undefined) return;
+    this.#finished.delete(oldest);
+    this.#calls.delete(oldest);
+  }
+}

@@ -1,0 +1,71 @@
+import { field, parseJson } from "../core/json.ts";
+import { TIERS } from "../core/selection.ts";
+import type { AgentRow } from "./row.ts";
+
+export const claude: AgentRow = {
+  id: "claude",
+  title: "Claude Code",
+  programs: [
+    {
+      name: "claude-agent-acp",
+      npmPackage: "@agentclientprotocol/claude-agent-acp",
+      pin: "0.69.0",
+      versionArgs: ["--version"],
+    },
+    {
+      name: "claude",
+      npmPackage: "@anthropic-ai/claude-code",
+      pin: "2.1.221",
+      versionArgs: ["--version"],
+      bundled: true,
+    },
+  ],
+  args: [],
+  tiers: TIERS,
+  credentials: ["own", "managed"],
+  api: "anthropic_messages",
+  login: {
+    command: "claude auth login",
+    file: ".claude/.credentials.json",
+    variables: ["CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    probe: {
+      program: "claude",
+      args: ["auth", "status", "--json"],
+      signedIn: ({ stdout }): boolean | undefined => {
+        const loggedIn = field(parseJson(stdout), "loggedIn");
+        return typeof loggedIn === "boolean" ? loggedIn : undefined;
+      },
+    },
+  },
+  memoryFile: "CLAUDE.md",
+  userFiles: [".claude/CLAUDE.md", ".claude/skills", ".claude/agents", ".claude/commands", ".claude/rules"],
+  relocations: { CLAUDE_CONFIG_DIR: ".claude" },
+  state: [".claude/projects"],
+  env: {
+    // Left alone, it retries a rejected login for three minutes without a word.
+    CLAUDE_CODE_MAX_RETRIES: "2",
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+    DISABLE_AUTOUPDATER: "1",
+    DISABLE_TELEMETRY: "1",
+  },
+  launch: ({ model, route, instructions, programs }) => ({
+    env: {
+      CLAUDE_CODE_EXECUTABLE: programs.claude,
+      // The wrapper ignores `--model`, and its config option takes only the listed aliases.
+      ANTHROPIC_MODEL: model,
+      ...(route && {
+        ANTHROPIC_BASE_URL: route.baseUrl,
+        ANTHROPIC_API_KEY: route.token,
+        CLAUDE_CODE_MAX_RETRIES: "0",
+      }),
+    },
+    sessionMeta: {
+      // This outranks the `allow` rules that a workspace can carry.
+      claudeCode: { options: { settings: { permissions: { ask: ["*"] } } } },
+      ...(instructions && { systemPrompt: { append: instructions } }),
+    },
+  }),
+  delivers: ["model", "instructions"],
+  askingMode: "default",
+  quirks: { isSideCall: (call) => !call.hasTools },
+};

@@ -1,0 +1,79 @@
+import { stringify } from "smol-toml";
+import { present, textAt } from "../core/json.ts";
+import { TIERS } from "../core/selection.ts";
+import { jsonVariable } from "./json-variable.ts";
+import type { AgentRow, LaunchContext, Recipe } from "./row.ts";
+
+const TOKEN_VARIABLE = "GANGWAY_MODEL_TOKEN";
+
+function launch({ model, route, instructions, programs, env, realHome, sandboxedRoot }: LaunchContext): Recipe {
+  const settings = {
+    check_for_update_on_startup: false,
+    analytics: { enabled: false },
+    feedback: { enabled: false },
+    // Its own inner sandbox cannot mount /proc inside one that root started.
+    features: { plugins: false, ...(sandboxedRoot && { use_legacy_landlock: true }) },
+    // The provider must be in the file: given only in CODEX_CONFIG, `session/new` asks for a login.
+    ...(route && {
+      model_provider: "gangway",
+      model_providers: {
+        gangway: {
+          name: "gangway",
+          base_url: route.baseUrl,
+          wire_api: "responses",
+          env_key: TOKEN_VARIABLE,
+          request_max_retries: 0,
+          stream_max_retries: 0,
+        },
+      },
+    }),
+  };
+  const overrides = {
+    ...jsonVariable(env, "CODEX_CONFIG"),
+    ...present({ model, developer_instructions: instructions }),
+  };
+  return {
+    env: { CODEX_PATH: programs.codex, CODEX_CONFIG: JSON.stringify(overrides), [TOKEN_VARIABLE]: route?.token },
+    files: realHome ? {} : { ".codex/config.toml": stringify(settings) },
+  };
+}
+
+export const codex: AgentRow = {
+  id: "codex",
+  title: "Codex",
+  programs: [
+    { name: "codex-acp", npmPackage: "@agentclientprotocol/codex-acp", pin: "1.1.7", versionArgs: ["--version"] },
+    { name: "codex", npmPackage: "@openai/codex", pin: "0.146.0", versionArgs: ["--version"], bundled: true },
+  ],
+  args: [],
+  tiers: TIERS,
+  credentials: ["own", "managed"],
+  api: "open_ai_responses",
+  // No `authMethod`: its only one, `api-key`, overwrites the user's login.
+  login: {
+    command: "codex login",
+    file: ".codex/auth.json",
+    probe: {
+      program: "codex",
+      args: ["login", "status"],
+      signedIn: ({ exitCode, stdout, stderr }): boolean | undefined => {
+        if (/not logged in/i.test(stdout + stderr)) return false;
+        return exitCode === 0 && /logged in/i.test(stdout + stderr) ? true : undefined;
+      },
+    },
+  },
+  memoryFile: "AGENTS.md",
+  userFiles: [".codex/AGENTS.md", ".codex/skills", ".codex/prompts", ".agents/skills"],
+  relocations: { CODEX_HOME: ".codex" },
+  state: [".codex/sessions"],
+  env: { INITIAL_AGENT_MODE: "read-only", NO_BROWSER: "1" },
+  launch,
+  delivers: ["model", "instructions"],
+  askingMode: "read-only",
+  quirks: {
+    // The wrapper idles for two seconds after Codex itself has saved and gone.
+    exitGraceMs: 200,
+    isSideCall: (call) => call.swapped && !call.hasTools,
+    signalsFailure: (update) => textAt(update, "_meta", "codex", "threadStatus", "type") === "systemError",
+  },
+};

@@ -1,0 +1,74 @@
+import { posix } from "node:path";
+import { stringify } from "smol-toml";
+import { TIERS } from "../core/selection.ts";
+import type { AgentRow, LaunchContext, Recipe, StateChange, StateFile } from "./row.ts";
+
+const MEMORY = ".gemini/GEMINI.md";
+const THINKING_BUDGETS: Record<string, number> = { low: 1024, medium: 8192, high: 24_576 };
+
+function thinking(effort: string, model: string | undefined): object {
+  const thinkingConfig = model?.startsWith("gemini-2")
+    ? { thinkingBudget: THINKING_BUDGETS[effort] }
+    : { thinkingLevel: effort.toUpperCase() };
+  // "core" is the scope of the main conversation, whichever model the id is resolved to.
+  return { match: { overrideScope: "core" }, modelConfig: { generateContentConfig: { thinkingConfig } } };
+}
+
+function launch({ model, effort, route, instructions, env, readUserFile }: LaunchContext): Recipe {
+  const settings = {
+    security: { auth: { selectedType: route || env.GEMINI_API_KEY ? "gemini-api-key" : "oauth-personal" } },
+    privacy: { usageStatisticsEnabled: false },
+    telemetry: { enabled: false },
+    general: {
+      enableAutoUpdate: false,
+      enableAutoUpdateNotification: false,
+      maxAttempts: route ? 1 : 2,
+      // Its clean-up deletes any conversation that was ever loaded.
+      sessionRetention: { enabled: false },
+    },
+    ...(effort && { modelConfigs: { customOverrides: [thinking(effort, model)] } }),
+  };
+  return {
+    args: model ? [`--model=${model}`] : [],
+    env: route && { GOOGLE_GEMINI_BASE_URL: route.baseUrl, GEMINI_API_KEY: route.token },
+    files: {
+      ".gemini/settings.json": JSON.stringify(settings),
+      ".gemini/policies/gangway.toml": stringify({ rule: [{ toolName: "*", decision: "ask_user", priority: 999 }] }),
+      [MEMORY]: [readUserFile(MEMORY), instructions].filter(Boolean).join("\n\n"),
+    },
+  };
+}
+
+/**
+ * Chat files are named by the minute. A load in the minute of that name overwrites the history, and every
+ * load leaves an empty twin. So keep the largest file of the session, under a name from long ago.
+ */
+function mendState(files: StateFile[], sessionId: string): StateChange[] {
+  const ending = `-${sessionId.slice(0, 8)}.jsonl`;
+  const [history, ...twins] = files
+    .filter(({ path }) => path.includes("/chats/session-") && path.endsWith(ending))
+    .sort((a, b) => b.bytes - a.bytes);
+  if (!history) return [];
+  const to = posix.join(posix.dirname(history.path), `session-2000-01-01T00-00${ending}`);
+  return [...twins.map(({ path }) => ({ remove: path })), { move: history.path, to }];
+}
+
+export const gemini: AgentRow = {
+  id: "gemini",
+  title: "Gemini CLI",
+  programs: [{ name: "gemini", npmPackage: "@google/gemini-cli", pin: "0.53.0", versionArgs: ["--version"] }],
+  args: ["--acp"],
+  tiers: TIERS,
+  credentials: ["own", "managed"],
+  api: "gemini",
+  login: { command: "gemini", file: ".gemini/oauth_creds.json", variables: ["GEMINI_API_KEY", "GOOGLE_API_KEY"] },
+  memoryFile: "GEMINI.md",
+  userFiles: [".gemini/skills", ".gemini/commands", ".agents/skills"],
+  state: [".gemini/tmp"],
+  env: { GEMINI_CLI_TRUST_WORKSPACE: "true", GEMINI_CLI_NO_RELAUNCH: "true", NO_BROWSER: "1" },
+  launch,
+  delivers: ["model", "effort", "instructions"],
+  efforts: Object.keys(THINKING_BUDGETS),
+  askingMode: "default",
+  quirks: { needsSessionHome: true, managedNeedsModel: true, isSideCall: (call) => !call.streams, mendState },
+};

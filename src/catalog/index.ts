@@ -1,0 +1,50 @@
+import { Refusal } from "../core/failure.ts";
+import { present } from "../core/json.ts";
+import { agentId, type Selection, TIERS } from "../core/selection.ts";
+import { claude } from "./claude.ts";
+import { codex } from "./codex.ts";
+import { gemini } from "./gemini.ts";
+import { hermes } from "./hermes.ts";
+import { opencode } from "./opencode.ts";
+import type { AgentRow } from "./row.ts";
+
+export const BUILT_IN: readonly AgentRow[] = [claude, codex, gemini, opencode, hermes];
+
+export type Catalog = ReadonlyMap<string, AgentRow>;
+
+/** An `[agents.ID]` table of the user's config. */
+export interface RowSettings {
+  command?: [string, ...string[]];
+  env?: Record<string, string>;
+  passEnv?: string[];
+  mounts?: string[];
+  authMethod?: string;
+  defaults: Partial<Selection>;
+}
+
+export function buildCatalog(settings: ReadonlyMap<string, RowSettings>): Catalog {
+  const catalog = new Map(BUILT_IN.map((row) => [row.id, row]));
+  for (const [id, overrides] of settings) catalog.set(id, override(catalog.get(id) ?? userRow(id), overrides));
+  return catalog;
+}
+
+export function rowFor(catalog: Catalog, selector: string): AgentRow {
+  const row = catalog.get(agentId(selector));
+  if (row) return row;
+  const known = [...catalog.keys()].join(", ");
+  throw new Refusal(`There is no agent "${selector}". Choose one of ${known}, or add [agents.NAME] to config.toml.`);
+}
+
+function userRow(id: string): AgentRow {
+  return { id, title: id, programs: [{ name: id }], args: [], tiers: TIERS, credentials: ["own"] };
+}
+
+function override(row: AgentRow, { command, env, authMethod, ...rest }: RowSettings): AgentRow {
+  const changed: AgentRow = { ...row, ...present(rest), env: { ...row.env, ...env } };
+  if (authMethod) changed.authMethod = { ...row.authMethod, own: authMethod };
+  if (!command) return changed;
+  // The user's own command has no pin and may take other flags, so its handshake is its only proof.
+  const [name, ...args] = command;
+  const helpers = row.programs.slice(1).map((program) => ({ name: program.name, bundled: true }));
+  return { ...changed, programs: [{ name }, ...helpers], args, installHint: undefined };
+}

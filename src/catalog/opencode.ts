@@ -1,0 +1,95 @@
+import { join } from "node:path";
+import { field, isObject, type JsonObject, parseJson } from "../core/json.ts";
+import { TIERS } from "../core/selection.ts";
+import { jsonVariable } from "./json-variable.ts";
+import type { AgentRow, LaunchContext, Recipe, Route } from "./row.ts";
+
+const LOGIN_FILE = ".local/share/opencode/auth.json";
+const INSTRUCTIONS_FILE = "gangway-instructions.md";
+const PROVIDER = "gangway";
+const HOSTED_PROVIDER = "opencode";
+
+function managedSettings(route: Route, { model = "", effort }: LaunchContext): JsonObject {
+  const variants = effort && { reasoning: true, variants: { [effort]: { reasoningEffort: effort } } };
+  return {
+    model: `${PROVIDER}/${model}`,
+    enabled_providers: [PROVIDER],
+    provider: {
+      [PROVIDER]: {
+        npm: "@ai-sdk/openai-compatible",
+        options: { baseURL: route.baseUrl, apiKey: route.token },
+        models: { [model]: variants || {} },
+      },
+    },
+  };
+}
+
+/** Left alone, it falls back to its makers' hosted model, which the user may never have chosen. */
+function ownSettings({ model, readUserFile }: LaunchContext): JsonObject {
+  const chosen =
+    model?.startsWith(`${HOSTED_PROVIDER}/`) || field(parseJson(readUserFile(LOGIN_FILE)), HOSTED_PROVIDER);
+  return chosen ? {} : { disabled_providers: [HOSTED_PROVIDER] };
+}
+
+function launch(context: LaunchContext): Recipe {
+  const { route, instructions, home, env } = context;
+  const theirs = jsonVariable(env, "OPENCODE_CONFIG_CONTENT");
+  const settings = {
+    ...theirs,
+    autoupdate: false,
+    share: "disabled",
+    permission: { "*": "ask" },
+    agent: { ...(isObject(theirs.agent) && theirs.agent), title: { disable: true } },
+    experimental: { ...(isObject(theirs.experimental) && theirs.experimental), continue_loop_on_deny: true },
+    ...(instructions && { instructions: [join(home, INSTRUCTIONS_FILE)] }),
+    ...(route ? managedSettings(route, context) : ownSettings(context)),
+  };
+  return {
+    env: {
+      OPENCODE_CONFIG_CONTENT: JSON.stringify(settings),
+      // `opencode acp` also serves HTTP on loopback, to anyone unless it has a password.
+      OPENCODE_SERVER_PASSWORD: crypto.randomUUID(),
+      // An own login needs the default plugins: they are what sends its token.
+      ...(route && { OPENCODE_DISABLE_DEFAULT_PLUGINS: "1", OPENCODE_DISABLE_MODELS_FETCH: "1" }),
+    },
+    files: instructions ? { [INSTRUCTIONS_FILE]: instructions } : {},
+  };
+}
+
+export const opencode: AgentRow = {
+  id: "opencode",
+  title: "OpenCode",
+  programs: [{ name: "opencode", npmPackage: "opencode-ai", pin: "1.18.11", versionArgs: ["--version"] }],
+  args: ["acp"],
+  tiers: TIERS,
+  credentials: ["own", "managed"],
+  api: "open_ai_chat",
+  login: {
+    command: "opencode auth login",
+    file: LOGIN_FILE,
+    probe: {
+      program: "opencode",
+      args: ["auth", "list"],
+      signedIn: ({ stdout, stderr }): boolean | undefined => {
+        const count = /(\d+) credentials?/.exec(stdout + stderr)?.[1];
+        return count === undefined ? undefined : count !== "0";
+      },
+    },
+  },
+  memoryFile: "AGENTS.md",
+  userFiles: [
+    ".config/opencode/AGENTS.md",
+    ".config/opencode/skills",
+    ".config/opencode/agents",
+    ".config/opencode/commands",
+    ".agents/skills",
+  ],
+  relocations: { XDG_DATA_HOME: ".local/share", XDG_CONFIG_HOME: ".config" },
+  state: [".local/share/opencode/opencode.db", ".local/share/opencode/opencode.db-wal"],
+  env: { OPENCODE_DISABLE_AUTOUPDATE: "1", OPENCODE_DISABLE_LSP_DOWNLOAD: "1" },
+  launch,
+  // The model goes over ACP, which rejects an unknown id. In the config, one is silently replaced.
+  delivers: ["instructions"],
+  modelId: (model, credential) => (credential === "managed" ? `${PROVIDER}/${model}` : model),
+  quirks: { managedNeedsModel: true },
+};

@@ -1,0 +1,96 @@
+#!/usr/bin/env node
+import { Command, CommanderError, Option } from "commander";
+import { messageOf, Refusal } from "../core/failure.ts";
+import { APPROVALS } from "../core/permissions.ts";
+import { VERSION } from "../core/version.ts";
+import type { Engine } from "../service/engine.ts";
+import { EXIT } from "./exit-codes.ts";
+import { plain } from "./plain-text.ts";
+import { addSelectionFlags, sandboxOption } from "./selection-flags.ts";
+
+const JSON_HELP = "print one JSON object a line";
+
+/** Loads the engine and the command's own code only once it is known that they are needed. */
+async function withEngine<Module>(
+  code: Promise<Module>,
+  act: (module: Module, engine: Engine) => number | Promise<number>,
+): Promise<void> {
+  const engine = await (await import("../service/engine.ts")).Engine.open(process.env);
+  try {
+    process.exitCode = await act(await code, engine);
+  } finally {
+    await engine.close();
+  }
+}
+
+const program = new Command("gangway")
+  .description("Runs any ACP coding agent: supervised, sandboxed and on the record.")
+  .version(VERSION)
+  .enablePositionalOptions()
+  .exitOverride();
+
+const run = program
+  .command("run")
+  .description("give an agent one prompt, and show its work")
+  .argument("<agent>", "such as claude, codex, gemini or opencode")
+  .argument("[prompt...]", "the prompt; - or none reads it from stdin")
+  .option("--session <name>", "continue this session, or make it")
+  .option("--cwd <folder>", "the workspace (default: the session's, or the current folder)");
+addSelectionFlags(run)
+  .addOption(new Option("--approve <policy>", "how permission requests are decided").choices(APPROVALS).default("ask"))
+  .option("--json", "print one ledger event a line")
+  .action((agent, words, flags) =>
+    withEngine(import("./run-command.ts"), (code, engine) => code.runCommand(engine, agent, words, flags)),
+  );
+
+program
+  .command("sessions")
+  .description("list the sessions, newest first")
+  .option("--json", JSON_HELP)
+  .action((flags) =>
+    withEngine(import("./history-commands.ts"), (code, engine) => code.sessionsCommand(engine, flags)),
+  );
+
+program
+  .command("log")
+  .description("print a session's history")
+  .argument("<session>")
+  .option("--follow", "go on printing as it grows")
+  .option("--json", "print one ledger event a line")
+  .action((session, flags) =>
+    withEngine(import("./history-commands.ts"), (code, engine) => code.logCommand(engine, session, flags)),
+  );
+
+program
+  .command("agents")
+  .description("list the agents, and which are installed")
+  .option("--json", JSON_HELP)
+  .allowExcessArguments(false)
+  .action((flags) => withEngine(import("./setup-commands.ts"), (code, engine) => code.agentsCommand(engine, flags)))
+  .command("install")
+  .description("install the pinned version of an agent into Gangway's data folder")
+  .argument("<agent...>")
+  .action((agents) => withEngine(import("./setup-commands.ts"), (code, engine) => code.installCommand(engine, agents)));
+
+program
+  .command("doctor")
+  .description("check the set-up, with a real sandbox and a real handshake")
+  .argument("[agent]", "check only this one")
+  .option("--provider <name>", 'check only this provider, or "own"')
+  .option("--model <id>", "check this model too")
+  .addOption(sandboxOption())
+  .option("--json", JSON_HELP)
+  .action((agent, flags) =>
+    withEngine(import("./setup-commands.ts"), (code, engine) => code.doctorCommand(engine, { ...flags, agent })),
+  );
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? EXIT.completed : EXIT.refused;
+  } else {
+    process.stderr.write(`gangway: ${plain(messageOf(error))}\n`);
+    process.exitCode = error instanceof Refusal ? EXIT.refused : EXIT.failed;
+  }
+}

@@ -1,0 +1,142 @@
+import type { LedgerEvent, RunEnded, RunStarted, ToolCall } from "../core/events.ts";
+import { textAt } from "../core/json.ts";
+import { agentId } from "../core/selection.ts";
+import { formatSeconds } from "../core/text.ts";
+import { commandOf, diffsOf, isFinished, labelOf } from "../core/tool-call.ts";
+import { jsonLine, oneLine, PlainStream } from "./plain-text.ts";
+import type { Screen } from "./screen.ts";
+
+const LABEL_CHARS = 160;
+const STEP_MARKS: Record<string, string> = { completed: "[x]", in_progress: "[~]" };
+
+export interface Renderer {
+  show(event: LedgerEvent): void;
+}
+
+export function jsonRenderer(screen: Screen): Renderer {
+  return { show: (event) => screen.write(jsonLine(event)) };
+}
+
+/** Shows events to a person. `live` is a run as it happens; otherwise it is a history, with its inputs. */
+export class TextRenderer implements Renderer {
+  readonly #text = new PlainStream();
+  /** Calls that have no line yet, and the ids of those that have. */
+  readonly #open = new Map<string, ToolCall>();
+  readonly #shown = new Set<string>();
+  readonly #tickets = new Map<string, ToolCall>();
+  #messageId: string | undefined;
+
+  constructor(
+    private readonly screen: Screen,
+    private readonly live: boolean,
+  ) {}
+
+  show(event: LedgerEvent): void {
+    const { screen } = this;
+    switch (event.type) {
+      case "input":
+        this.#endText();
+        if (!this.live) screen.line([`> ${event.text.replaceAll("\n", "\n> ")}`, "bold"]);
+        break;
+      case "run.started":
+        screen.line([headline(event), "dim"]);
+        this.#spin();
+        break;
+      case "text":
+        if (this.#messageId && event.messageId && event.messageId !== this.#messageId) this.#endText();
+        this.#messageId = event.messageId;
+        screen.write(this.#text.push(event.text));
+        break;
+      case "tool":
+        this.#tool(event.call);
+        break;
+      case "permission.asked":
+        this.#tickets.set(event.ticket, event.call);
+        this.#tool(event.call);
+        break;
+      case "permission.decided": {
+        const call = this.#tickets.get(event.ticket);
+        this.#tickets.delete(event.ticket);
+        if (call && event.decision !== "allow")
+          this.#toolLine(call, event.decision === "deny" ? "denied" : "cancelled");
+        this.#spin();
+        break;
+      }
+      case "plan":
+        this.#endText();
+        for (const step of event.entries) {
+          screen.line([
+            `${STEP_MARKS[String(step.status)] ?? "[ ]"} ${oneLine(String(step.content), LABEL_CHARS)}`,
+            "dim",
+          ]);
+        }
+        break;
+      case "notice":
+        screen.line([`! ${event.text}`, "yellow"]);
+        break;
+      case "run.ended":
+        this.#endText();
+        for (const call of this.#open.values()) this.#toolLine(call, "no result");
+        this.#shown.clear();
+        screen.spin(undefined);
+        this.#closing(event);
+        break;
+    }
+  }
+
+  #endText(): void {
+    this.screen.write(this.#text.end());
+    this.screen.endLine();
+  }
+
+  #spin(): void {
+    const running = [...this.#open.values()].at(-1);
+    if (this.live) this.screen.spin(this.#tickets.size > 0 ? undefined : running ? toolLabel(running) : "Working");
+  }
+
+  #tool(call: ToolCall): void {
+    if (this.#shown.has(call.toolCallId)) return;
+    if (!this.#open.has(call.toolCallId)) this.#endText();
+    this.#open.set(call.toolCallId, call);
+    if (isFinished(call)) this.#toolLine(call, call.status === "failed" ? "failed" : undefined);
+    this.#spin();
+  }
+
+  #toolLine(call: ToolCall, trouble: string | undefined): void {
+    this.#open.delete(call.toolCallId);
+    this.#shown.add(call.toolCallId);
+    if (trouble) this.screen.line(["✗", "red"], [toolLabel(call)], [`(${trouble})`, "dim"]);
+    else this.screen.line(["✓", "green"], [toolLabel(call)]);
+  }
+
+  #closing({ outcome, failure, reason, durationMs, usage, session }: RunEnded & LedgerEvent): void {
+    if (failure ?? reason) this.screen.line([failure?.message ?? reason ?? "", "red"]);
+    const input = usage && usage.inputTokens + usage.cachedReadTokens;
+    const facts = [
+      durationMs !== undefined && formatSeconds(durationMs),
+      usage && `${input?.toLocaleString("en")} tokens in, ${usage.outputTokens.toLocaleString("en")} out`,
+      failure?.retryAfterMs !== undefined && `try again in ${formatSeconds(failure.retryAfterMs)}`,
+      this.live && `session ${session}`,
+    ];
+    this.screen.line(
+      [failure ? `${outcome} (${failure.class})` : outcome, outcome === "completed" ? "green" : "red"],
+      [facts.flatMap((fact) => (fact ? `· ${fact}` : [])).join(" "), "dim"],
+    );
+  }
+}
+
+function headline({ agent, model, effort, provider, sandbox }: RunStarted): string {
+  const signIn = provider ? `provider ${provider.name}` : "own login";
+  return [agentId(agent), model, effort && `effort ${effort}`, signIn, `sandbox ${sandbox}`]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+function toolLabel(call: ToolCall): string {
+  const command = commandOf(call);
+  if (command) return oneLine(`$ ${command}`, LABEL_CHARS);
+  const label = labelOf(call);
+  const path = diffsOf(call)[0]?.path ?? textAt(call.locations?.[0], "path");
+  const namesFile = !path || label.includes(path.slice(path.lastIndexOf("/") + 1));
+  return oneLine(namesFile ? label : `${label} ${path}`, LABEL_CHARS);
+}

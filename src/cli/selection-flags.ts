@@ -1,0 +1,68 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { Refusal } from "../core/failure.ts";
+import { NETWORKS, type Network, TIERS, type TierId } from "../core/selection.ts";
+import type { SessionRequest } from "../runs/request.ts";
+
+export interface SelectionFlags {
+  model?: string;
+  effort?: string;
+  mode?: string;
+  provider?: string;
+  sandbox?: TierId;
+  network?: Network;
+  instructions?: string;
+  mount?: string[];
+  env?: string[];
+  timeout?: number;
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+function seconds(value: string): number {
+  if (/^\d*\.?\d+$/.test(value) && Number(value) > 0) return Number(value);
+  throw new InvalidArgumentError("Give a number of seconds above 0.");
+}
+
+export function sandboxOption(): Option {
+  return new Option("--sandbox <tier>", "where the agent runs (default: namespace)").choices(TIERS);
+}
+
+export function addSelectionFlags(command: Command): Command {
+  return command
+    .option("--model <id>", "the exact model")
+    .option("--effort <level>", "the reasoning effort")
+    .option("--mode <id>", "one of the agent's modes")
+    .option("--provider <name>", 'a provider from config.toml, or "own" for the agent\'s own login')
+    .addOption(sandboxOption())
+    .addOption(new Option("--network <policy>", "what the agent may reach").choices(NETWORKS))
+    .option("--instructions <text>", "a standing prompt, added to the agent's system prompt")
+    .option("--mount <path[:rw]>", "show a path in the sandbox, read-only unless :rw (repeatable)", collect)
+    .option("--env <name[=value]>", "set a variable for the agent, or pass on one of yours (repeatable)", collect)
+    .option("--timeout <seconds>", "the time limit of a run", seconds);
+}
+
+export function requestFrom(flags: SelectionFlags): Omit<SessionRequest, "agent"> {
+  const { model, effort, mode, provider, sandbox, instructions } = flags;
+  const mounts = flags.mount?.map((spec) => ({ path: spec.replace(/:r[ow]$/, ""), writable: spec.endsWith(":rw") }));
+  return {
+    model,
+    effort,
+    mode,
+    provider,
+    sandbox,
+    instructions,
+    mounts,
+    env: Object.fromEntries((flags.env ?? []).map(variable)),
+  };
+}
+
+function variable(spec: string): [string, string] {
+  const split = spec.indexOf("=");
+  if (split !== -1) return [spec.slice(0, split), spec.slice(split + 1)];
+  const value = process.env[spec];
+  if (value === undefined)
+    throw new Refusal(`--env ${spec} passes on a variable that is not set. Set it, or write --env ${spec}=VALUE.`);
+  return [spec, value];
+}

@@ -1,0 +1,75 @@
+import { listAgents } from "../service/agents.ts";
+import { type DoctorOptions, examine, type Finding } from "../service/doctor.ts";
+import type { Engine } from "../service/engine.ts";
+import { install } from "../service/install.ts";
+import { EXIT } from "./exit-codes.ts";
+import { onInterrupt } from "./interrupts.ts";
+import { jsonLine } from "./plain-text.ts";
+import { Screen, type Style } from "./screen.ts";
+import { table } from "./table.ts";
+
+const MARKS: Record<Finding["status"], [string, Style]> = {
+  ok: ["✓", "green"],
+  skipped: ["-", "dim"],
+  failed: ["✗", "red"],
+};
+
+export function agentsCommand(engine: Engine, flags: { json?: boolean }): number {
+  const agents = listAgents(engine.context);
+  const rows = agents.map(({ id, title, pins, source, executable, install }) => {
+    const missing = install ? `not installed; run: ${install}` : "not found";
+    return [id, title, Object.values(pins).at(-1) ?? "-", source === "installed" ? source : (executable ?? missing)];
+  });
+  new Screen().write(
+    flags.json ? agents.map(jsonLine).join("") : table([["AGENT", "NAME", "PINNED", "WHERE"], ...rows]),
+  );
+  return EXIT.completed;
+}
+
+export function installCommand(engine: Engine, agents: string[]): Promise<number> {
+  const screen = new Screen();
+  let shown = "";
+  const progress = (detail: string): void => {
+    const step = detail.replace(/: .*/, "");
+    if (step !== shown) screen.line([step, "dim"]);
+    shown = step;
+    screen.spin(detail.replace(/.*: /, ""));
+  };
+  return interruptible(screen, async (signal) => {
+    for (const agent of agents) {
+      const { folder, isNew } = await install(engine.context, agent, { progress, signal });
+      screen.line(MARKS.ok, [`${agent} is ${isNew ? "now" : "already"} installed in ${folder}`]);
+    }
+    return EXIT.completed;
+  });
+}
+
+export function doctorCommand(
+  engine: Engine,
+  { json, ...options }: Omit<DoctorOptions, "signal"> & { json?: boolean },
+): Promise<number> {
+  const screen = new Screen(process.stdout);
+  return interruptible(screen, async (signal) => {
+    let healthy = true;
+    for await (const finding of examine(engine.context, { ...options, signal })) {
+      if (json) screen.write(jsonLine(finding));
+      else
+        screen.line(MARKS[finding.status], [`${finding.subject}:`, "bold"], [finding.detail.replaceAll("\n", "\n  ")]);
+      screen.spin("Checking");
+      healthy &&= finding.status !== "failed";
+    }
+    return healthy ? EXIT.completed : EXIT.refused;
+  });
+}
+
+async function interruptible(screen: Screen, work: (signal: AbortSignal) => Promise<number>): Promise<number> {
+  const signal = onInterrupt();
+  try {
+    return await work(signal);
+  } catch (error) {
+    if (signal.aborted) return EXIT.cancelled;
+    throw error;
+  } finally {
+    screen.spin(undefined);
+  }
+}

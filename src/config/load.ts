@@ -1,0 +1,119 @@
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { parse, TomlError } from "smol-toml";
+import type * as z from "zod/mini";
+import { BUILT_IN, buildCatalog, type Catalog, type RowSettings } from "../catalog/index.ts";
+import { messageOf, Refusal } from "../core/failure.ts";
+import { field, present } from "../core/json.ts";
+import { expandHome } from "../core/paths.ts";
+import { type Network, OWN_LOGIN, type Provider, type TierId } from "../core/selection.ts";
+import { decodeText } from "../core/text.ts";
+import { configFile, type Folders } from "./folders.ts";
+import { agentSchema, type ConfigFile, configSchema, providerSchema } from "./schema.ts";
+
+export interface Config {
+  file: string;
+  sandbox: TierId;
+  network: Network;
+  idleMs: number;
+  leaseMs: number;
+  silenceMs: number;
+  timeoutMs: number;
+  providers: ReadonlyMap<string, Provider>;
+  catalog: Catalog;
+}
+
+export function loadConfig(folders: Folders): Config {
+  const file = configFile(folders);
+  const settings = readSettings(file);
+  const problems = crossCheck(settings);
+  if (problems.length > 0) throw refusal(file, problems);
+
+  // Relative paths start at the config's folder: the current one may be a workspace that an agent controls.
+  const path = (written: string): string => resolve(folders.config, expandHome(written, folders.userHome));
+  const command = ([program, ...args]: [string, ...string[]]): [string, ...string[]] => [
+    program.includes("/") ? path(program) : program,
+    ...args,
+  ];
+  const providers = Object.entries(settings.providers ?? {}).map(([name, table]): [string, Provider] => {
+    const { api, base_url, model, key_env = "", key_file, key_command } = table;
+    const key = key_file
+      ? { file: path(key_file) }
+      : key_command
+        ? { command: command(key_command) }
+        : { env: key_env };
+    return [name, { name, api, baseUrl: new URL(base_url).href.replace(/\/+$/, ""), model, key }];
+  });
+  const rows = Object.entries(settings.agents ?? {}).map(([id, table]): [string, RowSettings] => {
+    const { command: written, env, pass_env, mounts, auth_method, ...defaults } = table;
+    const row = { env, passEnv: pass_env, mounts: mounts?.map(path), authMethod: auth_method };
+    return [id, { ...row, command: written && command(written), defaults: present(defaults) }];
+  });
+  return {
+    file,
+    sandbox: settings.sandbox ?? "namespace",
+    network: settings.network ?? "open",
+    idleMs: (settings.idle_seconds ?? 300) * 1000,
+    leaseMs: (settings.lease_seconds ?? 30) * 1000,
+    silenceMs: (settings.silence_seconds ?? 15 * 60) * 1000,
+    timeoutMs: (settings.timeout_seconds ?? 4 * 60 * 60) * 1000,
+    providers: new Map(providers),
+    catalog: buildCatalog(new Map(rows)),
+  };
+}
+
+function readSettings(file: string): ConfigFile {
+  let table: unknown;
+  try {
+    table = parse(decodeText(readFileSync(file), file));
+  } catch (error) {
+    if (field(error, "code") === "ENOENT") return {};
+    if (error instanceof Refusal) throw error;
+    if (!(error instanceof TomlError)) throw new Refusal(`${file} cannot be read: ${messageOf(error)}`);
+    // The parser's own message quotes the line, which may hold a secret.
+    const cause = error.message.split("\n")[0]?.replace("Invalid TOML document: ", "");
+    throw new Refusal(
+      `${file}: line ${error.line}, column ${error.column}: ${cause}. Write each setting as key = "value", with straight quotes.`,
+    );
+  }
+  const result = configSchema.safeParse(table);
+  if (result.success) return result.data;
+  throw refusal(
+    file,
+    result.error.issues.flatMap((issue) => describe(issue, table)),
+  );
+}
+
+function describe(issue: z.core.$ZodIssue, table: unknown): string[] {
+  const path = issue.path.map(String);
+  if (issue.code === "unrecognized_keys") {
+    const schema = path[0] === "providers" ? providerSchema : path[0] === "agents" ? agentSchema : configSchema;
+    const known = Object.keys(schema.shape).join(", ");
+    return issue.keys.map((key) => {
+      const fix = key in configSchema.shape ? "Move it above the first [table]" : `Use one of ${known}`;
+      return `${[...path, key].join(".")} is not a setting here. ${fix}`;
+    });
+  }
+  const message = issue.code === "invalid_key" ? issue.issues[0]?.message : issue.message;
+  const missing = issue.path.every((key) => typeof key === "string") && field(table, ...path) === undefined;
+  return [`${path.join(".")} ${missing ? "is missing, and " : ""}${message}`];
+}
+
+function crossCheck({ providers = {}, agents = {}, database }: ConfigFile): string[] {
+  const problems: string[] = [];
+  if (database) problems.push("database cannot be used: this version stores only in SQLite. Remove the line");
+  if (OWN_LOGIN in providers) problems.push(`providers.${OWN_LOGIN} has the name of an agent's own login. Rename it`);
+  for (const [id, { command, provider }] of Object.entries(agents)) {
+    if (!command && !BUILT_IN.some((row) => row.id === id)) {
+      problems.push(`agents.${id}.command is missing. Add command = ["program", "--flag"]`);
+    }
+    if (provider && provider !== OWN_LOGIN && !Object.hasOwn(providers, provider)) {
+      problems.push(`agents.${id}.provider names "${provider}". Add [providers.${provider}], or remove the line`);
+    }
+  }
+  return problems;
+}
+
+function refusal(file: string, problems: string[]): Refusal {
+  return new Refusal(problems.map((problem) => `${file}: ${problem}.`).join("\n"));
+}

@@ -1,0 +1,73 @@
+import * as z from "zod/mini";
+import { MODEL_APIS, NETWORKS, TIERS } from "../core/selection.ts";
+
+// Each error text completes "KEY ...", and says what to write instead.
+const text = z.string("must be text in quotes").check(z.minLength(1, "must not be empty"));
+const oneOf = <const T extends readonly string[]>(values: T): z.ZodMiniEnum<z.core.util.ToEnum<T[number]>> =>
+  z.enum(values, `must be one of ${values.map((value) => `"${value}"`).join(", ")}`);
+const listOf = (item: typeof text, example: string): z.ZodMiniArray<typeof text> =>
+  z.array(item, `must be a list, such as ${example}`);
+const TABLE = "must be a table, with a [header] of its own";
+
+const variable = text.check(z.regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, such as WORK_KEY"));
+const name = text.check(z.regex(/^[A-Za-z0-9][\w.-]*$/, "must be a name of letters, digits, dots, - and _"));
+const command = z.tuple([text], z.string("must be text in quotes"), 'must be a list, such as ["program", "--flag"]');
+const seconds = z.number("must be a number of seconds, without quotes").check(z.gte(0, "must not be negative"));
+const limit = seconds.check(z.gt(0, "must be more than 0"));
+const url = text.check(
+  z.refine((value) => {
+    const parsed = URL.canParse(value) && new URL(value);
+    return parsed && /^https?:$/.test(parsed.protocol) && !(parsed.username || parsed.password || parsed.search);
+  }, "must be an http:// or https:// address with no password or query"),
+);
+
+export const providerSchema = z
+  .strictObject(
+    {
+      api: oneOf(MODEL_APIS),
+      base_url: url,
+      model: z.optional(text),
+      key_env: z.optional(variable),
+      key_file: z.optional(text),
+      key_command: z.optional(command),
+    },
+    TABLE,
+  )
+  .check(
+    z.refine(
+      ({ key_env, key_file, key_command }) => [key_env, key_file, key_command].filter(Boolean).length === 1,
+      "needs exactly one of key_env, key_file and key_command",
+    ),
+  );
+
+export const agentSchema = z.strictObject(
+  {
+    command: z.optional(command),
+    env: z.optional(z.record(variable, z.string("must be text in quotes"), 'must be a table, such as { A = "b" }')),
+    pass_env: z.optional(listOf(variable, '["MINE_TOKEN"]')),
+    mounts: z.optional(listOf(text, '["/opt/mine"]')),
+    auth_method: z.optional(text),
+    sandbox: z.optional(oneOf(TIERS)),
+    provider: z.optional(text),
+    model: z.optional(text),
+    effort: z.optional(text),
+    mode: z.optional(text),
+  },
+  TABLE,
+);
+
+export const configSchema = z.strictObject({
+  sandbox: z.optional(oneOf(TIERS)),
+  network: z.optional(oneOf(NETWORKS)),
+  allow_hosts: z.optional(listOf(text, '["*.example.com"]')),
+  database: z.optional(text),
+  workspaces: z.optional(text),
+  idle_seconds: z.optional(seconds),
+  lease_seconds: z.optional(limit),
+  silence_seconds: z.optional(limit),
+  timeout_seconds: z.optional(limit),
+  providers: z.optional(z.record(name, providerSchema, TABLE)),
+  agents: z.optional(z.record(name, agentSchema, TABLE)),
+});
+
+export type ConfigFile = z.infer<typeof configSchema>;

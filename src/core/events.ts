@@ -1,0 +1,84 @@
+import type { Failure } from "./failure.ts";
+import type { JsonObject } from "./json.ts";
+import type { Credential, ModelApi, Network, TierId } from "./selection.ts";
+
+export type Outcome = "completed" | "cancelled" | "refused" | "limit" | "deadline" | "failed" | "indeterminate";
+
+/** An ACP tool call with all its updates so far merged in. */
+export interface ToolCall {
+  toolCallId: string;
+  title?: string;
+  kind?: string;
+  status?: string;
+  /** ACP's tool content: diffs, text and terminals. */
+  content?: JsonObject[];
+  locations?: JsonObject[];
+  rawInput?: unknown;
+  rawOutput?: unknown;
+  _meta?: unknown;
+}
+
+export interface PermissionOption {
+  optionId: string;
+  kind: string;
+  name: string;
+}
+
+export interface Tokens {
+  /** Input that was not read from a cache. */
+  inputTokens: number;
+  outputTokens: number;
+  cachedReadTokens: number;
+}
+
+export interface RunStarted {
+  type: "run.started";
+  agent: string;
+  model: string | null;
+  /** Whether the agent reported this model as its current one. */
+  modelConfirmed: boolean;
+  effort?: string;
+  mode?: string;
+  credential: Credential;
+  provider?: { name: string; api: ModelApi; endpoint: string };
+  sandbox: TierId;
+  network: Network;
+  versions: Record<string, string>;
+}
+
+export interface Ending {
+  outcome: Outcome;
+  failure?: Failure;
+  /** Why a run that neither completed nor failed ended. */
+  reason?: string;
+}
+
+export interface RunEnded extends Ending {
+  type: "run.ended";
+  durationMs?: number;
+  usage?: Tokens;
+}
+
+export type EventBody =
+  | { type: "input"; text: string; delivery: "prompt" | "steered" | "queued" }
+  | RunStarted
+  | { type: "text" | "thought"; text: string; messageId?: string; _meta?: unknown }
+  | { type: "tool"; call: ToolCall }
+  | { type: "plan"; entries: JsonObject[]; _meta?: unknown }
+  | ({ type: "usage"; model?: string; requestedModel?: string } & Tokens)
+  | { type: "permission.asked"; ticket: string; call: ToolCall; options: PermissionOption[] }
+  | { type: "permission.decided"; ticket: string; decision: "allow" | "deny" | "cancelled"; by: string; kind?: string }
+  | { type: "notice" | "diagnostic"; text: string }
+  | { type: "update"; update: JsonObject }
+  | RunEnded;
+
+/** One fact in a session's history. `run` is null for what an agent says between runs. */
+export type LedgerEvent = { seq: number; session: string; run: string | null; at: string } & EventBody;
+
+export function addTokens(total: Tokens | undefined, more: Tokens): Tokens {
+  return {
+    inputTokens: (total?.inputTokens ?? 0) + more.inputTokens,
+    outputTokens: (total?.outputTokens ?? 0) + more.outputTokens,
+    cachedReadTokens: (total?.cachedReadTokens ?? 0) + more.cachedReadTokens,
+  };
+}

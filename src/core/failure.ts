@@ -1,0 +1,41 @@
+export type FailureClass = "credential" | "quota" | "rate_limit" | "provider" | "launch" | "transport" | "protocol";
+export type Stage = "launching" | "initializing" | "ready";
+
+export interface Failure {
+  code: "acp_failure";
+  class: FailureClass;
+  stage: Stage;
+  message: string;
+  retryAfterMs?: number;
+  /** The handshake showed that what was asked for cannot be had, so no prompt was sent. */
+  refusal?: true;
+}
+
+/** A failure as the part that saw it knows it. The run adds the stage. */
+export type Fault = Pick<Failure, "class" | "message" | "retryAfterMs">;
+
+export class FaultError extends Error {
+  constructor(readonly fault: Fault) {
+    super(fault.message);
+  }
+}
+
+/** Gangway will not do what was asked. The message names the cause and what mends it. */
+export class Refusal extends Error {
+  override readonly name = "Refusal";
+
+  constructor(
+    message: string,
+    readonly about: FailureClass = "launch",
+  ) {
+    super(message);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function toFailure(fault: Fault, stage: Stage): Failure {
+  return { code: "acp_failure", stage, ...fault };
+}

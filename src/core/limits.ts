@@ -1,0 +1,41 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** Every fixed buffer and wait. `docs/configuration.md` says what happens at each. */
+export const LIMITS = {
+  messageBytes: 32 * MiB,
+  promptBytes: 16 * MiB,
+  stderrTailChars: 4 * KiB,
+  diagnosticChars: 16 * KiB,
+  errorTextChars: 2 * KiB,
+  transcriptChars: 96 * KiB,
+  transcriptItemChars: 4 * KiB,
+  openToolCalls: 1000,
+  eventsPerPage: 64,
+
+  probeMs: 20_000,
+  probeOutputBytes: MiB,
+  installMs: 15 * 60_000,
+  handshakeStepMs: 30_000,
+  replayQuietMs: 500,
+  replayTailQuietMs: 100,
+  emptyTurnMs: 300,
+  cancelGraceMs: 3000,
+  exitGraceMs: 1000,
+  terminateGraceMs: 2000,
+  killMs: 5000,
+  lastWordsMs: 500,
+
+  modelRequestBytes: 64 * MiB,
+  modelErrorBytes: 64 * KiB,
+  modelConnectMs: 6000,
+  modelRetries: 3,
+  modelRetryBudgetMs: 8000,
+
+  ledgerBusyMs: 10_000,
+  ledgerPollMs: 50,
+} as const;
+
+export function formatBytes(bytes: number): string {
+  return bytes >= MiB ? `${bytes / MiB} MiB` : `${bytes} bytes`;
+}

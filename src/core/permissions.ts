@@ -1,0 +1,19 @@
+import type { PermissionOption } from "./events.ts";
+
+export const APPROVALS = ["ask", "all", "none"] as const;
+export type Approval = (typeof APPROVALS)[number];
+
+/** `allow` and `deny` hold for one call. The lasting answers are given only when asked for by name. */
+export type Answer = "allow" | "deny" | "allow_always" | "deny_always";
+
+const KINDS: Record<Answer, string> = {
+  allow: "allow_once",
+  deny: "reject_once",
+  allow_always: "allow_always",
+  deny_always: "reject_always",
+};
+
+/** The option that says exactly this. Ids and order differ between agents, and no other kind stands in. */
+export function optionFor(answer: Answer, options: readonly PermissionOption[]): PermissionOption | undefined {
+  return options.find((option) => option.kind === KINDS[answer]);
+}

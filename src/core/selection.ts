@@ -1,0 +1,54 @@
+export const TIERS = ["namespace", "local"] as const;
+export type TierId = (typeof TIERS)[number];
+
+export const NETWORKS = ["ask", "none", "open"] as const;
+export type Network = (typeof NETWORKS)[number];
+
+export const MODEL_APIS = ["anthropic_messages", "open_ai_responses", "open_ai_chat", "gemini"] as const;
+export type ModelApi = (typeof MODEL_APIS)[number];
+
+export type Credential = "own" | "managed";
+
+/** The provider name that asks for the agent's own login where a default names a provider. */
+export const OWN_LOGIN = "own";
+
+/** What is set on an agent between its handshake and its prompt. */
+export interface Choices {
+  model?: string;
+  effort?: string;
+  mode?: string;
+}
+
+/** All that a session remembers from one run to the next. It holds no secret. */
+export interface Selection extends Choices {
+  agent: string;
+  sandbox: TierId;
+  provider?: string;
+  /** The standing prompt, added to the agent's own system prompt. */
+  instructions?: string;
+}
+
+export interface Provider {
+  name: string;
+  api: ModelApi;
+  baseUrl: string;
+  model?: string;
+  key: { env: string } | { file: string } | { command: string[] };
+}
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** A host path made visible in a sandbox. Without a source, it hides what is at `path`. */
+export interface Mount {
+  path: string;
+  source?: string;
+  writable?: boolean;
+}
+
+export function agentId(selector: string): string {
+  return selector.replace(/^acp:/, "");
+}
+
+export function agentSelector(id: string): string {
+  return `acp:${id}`;
+}

@@ -1,0 +1,26 @@
+import { Refusal } from "./failure.ts";
+
+/** A file's bytes as text, without a byte-order mark and with plain newlines. */
+export function decodeText(bytes: Uint8Array, source: string): string {
+  const notUtf8 = (): Refusal => new Refusal(`${source} is not UTF-8 text. Save it as UTF-8.`);
+  let text: string;
+  try {
+    text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw notUtf8();
+  }
+  // UTF-16 with no byte-order mark is valid UTF-8, with a NUL beside every letter.
+  if (text.includes("\0")) throw notUtf8();
+  return text.replace(/\r\n?/g, "\n");
+}
+
+/** Cuts the middle out of long text, and says how much. */
+export function shorten(text: string, maxChars: number): string {
+  if (text.length <= maxChars) return text;
+  const half = Math.floor(maxChars / 2);
+  return `${text.slice(0, half)}\n[${text.length - 2 * half} characters left out]\n${text.slice(-half)}`;
+}
+
+export function formatSeconds(ms: number): string {
+  return `${Number((ms / 1000).toFixed(1))} s`;
+}

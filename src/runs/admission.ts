@@ -1,0 +1,191 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import { resolveKey } from "../broker/keys.ts";
+import { rowFor } from "../catalog/index.ts";
+import type { AgentRow } from "../catalog/row.ts";
+import { Refusal } from "../core/failure.ts";
+import { present } from "../core/json.ts";
+import { LIMITS } from "../core/limits.ts";
+import { hideSecrets } from "../core/redact.ts";
+import type { Credential, Environment, Mount, Network, Provider, Selection } from "../core/selection.ts";
+import { capture } from "../sandbox/capture.ts";
+import { tiers } from "../sandbox/index.ts";
+import { realPath } from "../workspace/files.ts";
+import { UserHome } from "../workspace/home.ts";
+import { trustedPath } from "../workspace/view.ts";
+import type { Context } from "./context.ts";
+import { type Located, locate } from "./locate.ts";
+import { checkLogin, checkVersions, type ProbeSetting } from "./probes.ts";
+import { mountsFor, type SessionRequest } from "./request.ts";
+
+export interface Wanted extends Pick<SessionRequest, "mounts" | "env"> {
+  selection: Selection;
+  workspace: string;
+  network?: Network;
+}
+
+/** Proof that a selection can run here, with all that its launch needs. */
+export interface Admission extends Located {
+  selection: Selection;
+  workspace: string;
+  row: AgentRow;
+  credential: Credential;
+  network: Network;
+  versions: Record<string, string>;
+  notices: string[];
+  managed?: { provider: Provider; key: string };
+  /** The user's login file, where the agent gets it in a home of its own. */
+  loginFile?: string;
+  realHome: boolean;
+  userHome: UserHome;
+  /** The variables that the user configured or passed. */
+  env: Record<string, string>;
+  mounts: Mount[];
+  hostPath: string;
+}
+
+/** Checks exactly what was asked for, cheapest first, and refuses at the first thing that is missing. */
+export async function admit(context: Context, wanted: Wanted, signal?: AbortSignal): Promise<Admission> {
+  const { config, folders } = context;
+  const { selection, workspace } = wanted;
+  const row = rowFor(config.catalog, selection.agent);
+  const credential = selection.provider ? "managed" : "own";
+  const network = wanted.network ?? config.network;
+  checkFit(context, row, wanted, network);
+  const provider = selection.provider ? providerFor(context, row, selection) : undefined;
+  const mounts = mountsFor(context, [...(row.mounts ?? []).map((path) => ({ path })), ...(wanted.mounts ?? [])]);
+  const env = userVariables(context, row, wanted, credential);
+
+  const hostPath = trustedPath(context.env, workspace, folders.userHome);
+  const located = locate(folders, row, hostPath);
+  const probing: ProbeSetting = { folders, env: { ...context.env, PATH: withNode(hostPath) }, signal };
+  const tier = tiers[selection.sandbox];
+  await tier.check(hostPath);
+  const { versions, notices } = await checkVersions(probing, row, located.programs);
+
+  const userHome = new UserHome(folders.userHome, row, { ...context.env, ...env });
+  const realHome = credential === "own" && !tier.isolated && !row.quirks?.needsSessionHome;
+  const admitted = {
+    ...located,
+    selection,
+    workspace,
+    row,
+    network,
+    versions,
+    notices,
+    userHome,
+    env,
+    mounts,
+    hostPath,
+  };
+  if (provider) {
+    const managed = { provider, key: await keyFor(context, provider, hostPath, signal) };
+    const leak = Object.keys(env).find((name) => hideSecrets(env[name] ?? "", [managed.key]) !== env[name]);
+    if (leak)
+      throw new Refusal(
+        `${leak} holds the key of provider "${provider.name}", which the agent must not get. Do not pass it.`,
+      );
+    return { ...admitted, credential, realHome, managed };
+  }
+
+  const file = row.login?.file && userHome.path(row.login.file);
+  if (row.login?.variables?.some((name) => env[name])) return { ...admitted, credential, realHome };
+  if (file && !realHome && !existsSync(file)) throw noLoginFile(row, file);
+  const realHomeEnv = realHome
+    ? { ...userHome.relocations(), HOME: folders.userHome, USER: context.env.USER }
+    : undefined;
+  await checkLogin(probing, row, located.programs, { file, realHomeEnv });
+  return { ...admitted, credential, realHome, loginFile: realHome ? undefined : file };
+}
+
+/** The agents are Node scripts, and a desktop program's PATH often lacks Node. */
+export function withNode(path: string | undefined): string {
+  const folders = path?.split(":").filter(Boolean) ?? [];
+  return [...new Set([...folders, dirname(process.execPath)])].join(":");
+}
+
+export function keyFor(
+  { env, folders }: Context,
+  provider: Provider,
+  hostPath: string,
+  signal?: AbortSignal,
+): Promise<string> {
+  // A password manager needs the user's whole environment, and must not be found in the workspace.
+  const options = { cwd: folders.config, env: { ...env, PATH: hostPath }, limitMs: LIMITS.probeMs, signal };
+  return resolveKey(provider, env, ([program = "", ...args]) => capture([program, ...args], options));
+}
+
+function checkFit(
+  { config, folders }: Context,
+  row: AgentRow,
+  { selection, workspace }: Wanted,
+  network: Network,
+): void {
+  if (!row.tiers.includes(selection.sandbox)) {
+    throw new Refusal(
+      `${row.title} cannot run in ${selection.sandbox}. Pass --sandbox with one of: ${row.tiers.join(", ")}`,
+    );
+  }
+  if (network !== "open") {
+    throw new Refusal(
+      `This version cannot restrict the network to "${network}". Pass --network open, or remove network from ${config.file}.`,
+    );
+  }
+  if (selection.effort && row.efforts && !row.efforts.includes(selection.effort)) {
+    throw new Refusal(
+      `${row.title} has no effort "${selection.effort}". Pass --effort with one of: ${row.efforts.join(", ")}`,
+    );
+  }
+  if (tiers[selection.sandbox].isolated && [folders.data, folders.config].some((own) => realPath(own) === workspace)) {
+    throw new Refusal(
+      `${workspace} holds Gangway's own settings or records, so it cannot be a workspace. Name another with --cwd.`,
+    );
+  }
+}
+
+function providerFor({ config }: Context, row: AgentRow, selection: Selection): Provider {
+  const provider = config.providers.get(selection.provider ?? "");
+  if (!provider) {
+    const known = config.providers.size > 0 ? ` It has ${[...config.providers.keys()].join(", ")}.` : "";
+    throw new Refusal(
+      `There is no provider "${selection.provider}". Add [providers.${selection.provider}] to ${config.file}.${known}`,
+    );
+  }
+  if (!row.credentials.includes("managed")) {
+    throw new Refusal(`${row.title} runs only on its own login. Leave out --provider, or pass --provider own.`);
+  }
+  if (provider.api !== row.api) {
+    throw new Refusal(
+      `${row.title} speaks ${row.api}, and provider "${provider.name}" speaks ${provider.api}. Pass a --provider whose api is "${row.api}".`,
+    );
+  }
+  if (!selection.model && row.quirks?.managedNeedsModel) {
+    throw new Refusal(
+      `${row.title} needs a model with a provider. Pass --model, or set model under [providers.${provider.name}].`,
+    );
+  }
+  return provider;
+}
+
+function userVariables(
+  context: Context,
+  row: AgentRow,
+  wanted: Wanted,
+  credential: Credential,
+): Record<string, string> {
+  const passed: Environment = Object.fromEntries((row.passEnv ?? []).map((name) => [name, context.env[name]]));
+  const env = { ...row.env, ...present(passed), ...wanted.env } as Record<string, string>;
+  const bad = Object.keys(env).find((name) => !/^[A-Za-z_]\w*$/.test(name) || env[name]?.includes("\0"));
+  if (bad !== undefined) throw new Refusal(`"${bad}" cannot be passed as a variable.`);
+  // A run is managed or on the agent's own login, never a mix.
+  if (credential === "managed") for (const name of row.login?.variables ?? []) delete env[name];
+  return env;
+}
+
+function noLoginFile(row: AgentRow, file: string): Refusal {
+  const keyring = row.quirks?.needsSessionHome ? "" : "pass --sandbox local, ";
+  return new Refusal(
+    `${row.title} is not signed in: there is no ${file}. Run: ${row.login?.command}\nA login that is kept in a keyring cannot be mounted in a sandbox. Then ${keyring}store the login in that file, or use an API key with --provider.`,
+    "credential",
+  );
+}

@@ -1,0 +1,133 @@
+import { createHash } from "node:crypto";
+import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { stripVTControlCharacters } from "node:util";
+import semverCompare from "semver/functions/compare.js";
+import type { AgentRow, Program } from "../catalog/row.ts";
+import type { Folders } from "../config/folders.ts";
+import { Refusal } from "../core/failure.ts";
+import { parseJson, textAt } from "../core/json.ts";
+import { LIMITS } from "../core/limits.ts";
+import type { Environment } from "../core/selection.ts";
+import { type Captured, capture } from "../sandbox/capture.ts";
+import { SessionHome } from "../workspace/home.ts";
+import { toolchainRoots } from "../workspace/toolchains.ts";
+import { agentsFolder, installCommand } from "./locate.ts";
+
+const VERSION = /\b(?:v)?((?:0|[1-9]\d*)\.(?:0|[1-9]\d*)\.(?:0|[1-9]\d*))/;
+
+export interface ProbeSetting {
+  folders: Folders;
+  /** Holds PATH, and the variables that name the user's toolchains. */
+  env: Environment;
+  signal?: AbortSignal;
+}
+
+/** Changes when the file is replaced or rewritten. */
+export function stampOf(path: string | undefined): string {
+  const entry = path ? statSync(path, { throwIfNoEntry: false }) : undefined;
+  return entry ? `${entry.ino}:${entry.size}:${entry.mtimeMs}` : "absent";
+}
+
+/** Keeps a probe's good result until one of `files` changes. A refusal is never kept. */
+async function remembered(
+  folders: Folders,
+  question: unknown[],
+  files: (string | undefined)[],
+  probe: () => Promise<string>,
+): Promise<string> {
+  const name = createHash("sha256").update(JSON.stringify(question)).digest("hex").slice(0, 32);
+  const file = join(agentsFolder(folders), ".probes", name);
+  const stamp = files.map(stampOf).join(" ");
+  const kept = statSync(file, { throwIfNoEntry: false }) && parseJson(readFileSync(file, "utf8"));
+  const known = textAt(kept, "stamp") === stamp ? textAt(kept, "result") : undefined;
+  if (known !== undefined) return known;
+  const result = await probe();
+  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  const draft = `${file}.${crypto.randomUUID()}`;
+  writeFileSync(draft, JSON.stringify({ stamp, result }), { mode: 0o600 });
+  renameSync(draft, file);
+  return result;
+}
+
+/** Runs a probe in an empty folder that is also its home, where no workspace's settings can reach it. */
+async function runProbe(
+  { folders, env, signal }: ProbeSetting,
+  command: [string, ...string[]],
+  prepare?: (scratch: string) => Environment,
+): Promise<Captured> {
+  const scratch = mkdtempSync(join(tmpdir(), "gangway-probe-"));
+  try {
+    const base = { ...toolchainRoots(env, folders.userHome), PATH: env.PATH, HOME: scratch, TMPDIR: scratch };
+    const options = { cwd: scratch, env: { ...base, ...prepare?.(scratch) }, limitMs: LIMITS.probeMs, signal };
+    const { stdout, stderr, ...exit } = await capture(command, options);
+    return { ...exit, stdout: stripVTControlCharacters(stdout), stderr: stripVTControlCharacters(stderr) };
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
+
+/** A probe's output is never shown, because some print part of a key. */
+export async function probeVersion(
+  setting: ProbeSetting,
+  row: AgentRow,
+  program: Program,
+  path: string,
+): Promise<string> {
+  const command: [string, ...string[]] = [path, ...(program.versionArgs ?? [])];
+  const { exitCode, ending, stdout } = await runProbe(setting, command);
+  const version = exitCode === 0 ? VERSION.exec(stdout)?.[1] : undefined;
+  if (version) return version;
+  const cause = exitCode === 0 ? "printed no version" : ending;
+  throw new Refusal(`${row.title} cannot be checked: \`${command.join(" ")}\` ${cause}. Run: ${installCommand(row)}`);
+}
+
+/** Refuses a version older than the pin, and has a notice for a newer one. */
+export async function checkVersions(
+  setting: ProbeSetting,
+  row: AgentRow,
+  paths: Record<string, string>,
+): Promise<{ versions: Record<string, string>; notices: string[] }> {
+  const versions: Record<string, string> = {};
+  const notices: string[] = [];
+  for (const program of row.programs) {
+    const { name, pin, versionArgs } = program;
+    const path = paths[name];
+    if (!path || !pin || !versionArgs) continue;
+    const version = await remembered(setting.folders, [path, versionArgs], [path], () =>
+      probeVersion(setting, row, program, path),
+    );
+    const order = semverCompare(version, pin);
+    if (order < 0)
+      throw new Refusal(`${path} is version ${version}, and Gangway needs ${pin}. Run: ${installCommand(row)}`);
+    if (order > 0) notices.push(`${name} ${version} is newer than ${pin}, the version that Gangway is tested with.`);
+    versions[name] = version;
+  }
+  return { versions, notices };
+}
+
+/** Asks the agent whether it is signed in, with the login that the run would have: the real home's, or the file alone. */
+export async function checkLogin(
+  setting: ProbeSetting,
+  row: AgentRow,
+  paths: Record<string, string>,
+  login: { file: string | undefined; realHomeEnv: Environment | undefined },
+): Promise<void> {
+  const { probe, file: relative, command: signIn } = row.login ?? {};
+  const path = probe && paths[probe.program];
+  if (!probe || !path) return;
+  const command: [string, ...string[]] = [path, ...probe.args];
+  const question = [command, login.file, login.realHomeEnv !== undefined];
+  await remembered(setting.folders, question, [path, login.file], async () => {
+    const output = await runProbe(setting, command, (scratch) => {
+      if (relative && !login.realHomeEnv) new SessionHome(scratch, false).show(relative, login.file);
+      return login.realHomeEnv ?? {};
+    });
+    const signedIn = output.exitCode === null ? undefined : probe.signedIn(output);
+    if (signedIn) return "signed in";
+    const unclear = `\`${[probe.program, ...probe.args].join(" ")}\` ${output.ending}, with no sign of a login`;
+    const cause = signedIn === false ? "is not signed in" : `may not be signed in: ${unclear}`;
+    throw new Refusal(`${row.title} ${cause}. Run: ${signIn}\nOr use an API key, with --provider.`, "credential");
+  });
+}

@@ -1,0 +1,96 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { rowFor } from "../catalog/index.ts";
+import { Refusal } from "../core/failure.ts";
+import { present } from "../core/json.ts";
+import { expandHome } from "../core/paths.ts";
+import { type Mount, OWN_LOGIN, type Selection, TIERS, type TierId } from "../core/selection.ts";
+import type { SessionRecord } from "../ledger/ledger.ts";
+import { tiers } from "../sandbox/index.ts";
+import { realPath } from "../workspace/files.ts";
+import type { Context } from "./context.ts";
+
+/** What a caller asks for. What it leaves out comes from the session, then from the config. */
+export interface SessionRequest {
+  /** Such as `claude` or `acp:claude`. */
+  agent: string;
+  /** The session to continue, or to make. Without it, a new one gets a random name. */
+  session?: string;
+  /** The workspace. A new session defaults to the current folder. */
+  cwd?: string;
+  model?: string;
+  effort?: string;
+  mode?: string;
+  /** A provider from the config, or `own` for the agent's own login. */
+  provider?: string;
+  sandbox?: TierId;
+  /** A standing prompt, added to the agent's system prompt. */
+  instructions?: string;
+  /** More paths for the sandbox, read-only unless marked. Not remembered. */
+  mounts?: { path: string; writable?: boolean }[];
+  /** More variables for the agent. Not remembered. */
+  env?: Record<string, string>;
+}
+
+const SESSION_NAME = /^[^\p{C}\s](?:[^\p{C}]{0,126}[^\p{C}\s])?$/u;
+
+export function sessionNameFor(request: SessionRequest): string {
+  const name = request.session ?? crypto.randomUUID().replaceAll("-", "").slice(0, 12);
+  if (SESSION_NAME.test(name)) return name;
+  throw new Refusal("A session's name needs 1 to 128 printable characters, with no space at either end.");
+}
+
+/** An empty string clears a remembered choice. */
+export function selectionFor({ config }: Context, request: SessionRequest, stored?: Selection): Selection {
+  const row = rowFor(config.catalog, request.agent);
+  const { model, effort, mode, provider, sandbox, instructions } = request;
+  const inherited: Partial<Selection> =
+    stored?.agent === row.id
+      ? { ...stored }
+      : {
+          ...row.defaults,
+          ...present({ instructions: stored?.instructions }),
+          ...sandboxOnHandOver(stored, row.defaults),
+        };
+  // A model's id belongs to the provider that it was chosen for.
+  const route = provider === OWN_LOGIN || provider === "" ? undefined : (provider ?? inherited.provider);
+  if (route !== inherited.provider && inherited.provider !== OWN_LOGIN) {
+    Object.assign(inherited, { model: undefined, effort: undefined });
+  }
+  const merged = { ...inherited, ...present({ model, effort, mode, sandbox, instructions }) };
+  const name = route === OWN_LOGIN ? undefined : route;
+  const tier = merged.sandbox ?? config.sandbox;
+  if (!TIERS.includes(tier)) throw new Refusal(`There is no sandbox "${tier}". Choose one of ${TIERS.join(", ")}.`);
+  return {
+    agent: row.id,
+    sandbox: tier,
+    ...present({
+      provider: name,
+      model: merged.model || (name && config.providers.get(name)?.model) || undefined,
+      effort: merged.effort || undefined,
+      mode: merged.mode || undefined,
+      instructions: merged.instructions || undefined,
+    }),
+  };
+}
+
+/** Another agent's own default comes first. A choice of no sandbox was made for one agent, and is not passed on. */
+function sandboxOnHandOver(stored: Selection | undefined, defaults?: Partial<Selection>): Partial<Selection> {
+  return stored && !defaults?.sandbox && tiers[stored.sandbox].isolated ? { sandbox: stored.sandbox } : {};
+}
+
+export function workspaceFor(request: SessionRequest, stored?: SessionRecord): string {
+  const asked = request.cwd ?? stored?.workspace ?? process.cwd();
+  const workspace = realPath(asked);
+  if (workspace && statSync(workspace).isDirectory()) return workspace;
+  throw new Refusal(`The workspace ${asked} is not a folder. Name one with --cwd.`);
+}
+
+export function mountsFor({ folders }: Context, wanted: NonNullable<SessionRequest["mounts"]>): Mount[] {
+  return wanted.flatMap(({ path: written, writable }) => {
+    const path = resolve(expandHome(written, folders.userHome));
+    const source = realPath(path);
+    if (!source) throw new Refusal(`${path} cannot be mounted, because it does not exist.`);
+    return [{ path, source, writable }];
+  });
+}

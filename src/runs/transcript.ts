@@ -1,0 +1,63 @@
+import type { LedgerEvent } from "../core/events.ts";
+import { LIMITS } from "../core/limits.ts";
+import { shorten } from "../core/text.ts";
+import { diffsOf, labelOf, resultOf } from "../core/tool-call.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+
+const TYPES = ["input", "run.started", "text", "tool", "run.ended"] as const;
+const HEADING =
+  "This is the record of earlier turns in this conversation that you may not have seen. It is context only: do not repeat its actions. The new message follows it.";
+
+/** The history between two positions, as text for an agent that lacks it. The newest part is kept. */
+export async function transcript(
+  ledger: Ledger,
+  session: string,
+  afterSeq: number,
+  beforeSeq: number,
+): Promise<string | undefined> {
+  const entries: { run: string | null; speaker: string; text: string }[] = [];
+  const prompted = new Set<string | null>();
+  const toldCalls = new Set<string>();
+  let room: number = LIMITS.transcriptChars;
+  for await (const event of ledger.backwards(session, [...TYPES], afterSeq, beforeSeq)) {
+    if (event.type === "run.started" || event.type === "text" || event.type === "tool") prompted.add(event.run);
+    if (event.type === "tool") {
+      const id = `${event.run} ${event.call.toolCallId}`;
+      if (toldCalls.has(id)) continue;
+      toldCalls.add(id);
+    }
+    const [speaker, whole] = describe(event) ?? [];
+    if (!speaker || !whole) continue;
+    const text = shorten(whole, LIMITS.transcriptChars / 2);
+    room -= text.length + speaker.length;
+    if (room < 0) break;
+    const next = entries.at(-1);
+    if (event.type === "text" && next?.speaker === speaker) next.text = text + next.text;
+    else entries.push({ run: event.run, speaker, text });
+  }
+  // A run that never got its prompt is no part of the conversation, and an agent knows its own late words.
+  const told = entries.filter((entry) => prompted.has(entry.run)).reverse();
+  if (!told.some((entry) => entry.run !== null)) return undefined;
+  const body = told.map(({ speaker, text }) => `[${speaker}]\n${text.replaceAll("</history>", "<\\/history>")}`);
+  return [HEADING, "<history>", ...(room < 0 ? ["[older turns are left out]"] : []), ...body, "</history>"].join("\n");
+}
+
+function describe(event: LedgerEvent): [speaker: string, text: string] | undefined {
+  switch (event.type) {
+    case "input":
+      return ["user", event.text];
+    case "text":
+      return ["assistant", event.text];
+    case "tool": {
+      const { call } = event;
+      const edits = diffsOf(call).map((diff) => `${diff.path} now has:\n${diff.newText}`);
+      const text = [`${labelOf(call)} (${call.status ?? "no result"})`, ...edits, resultOf(call)].join("\n");
+      return ["tool", shorten(text.trim(), LIMITS.transcriptItemChars)];
+    }
+    case "run.ended":
+      if (event.outcome === "completed") return undefined;
+      return ["gangway", `This turn ended as ${event.outcome}. ${event.failure?.message ?? event.reason ?? ""}`];
+    default:
+      return undefined;
+  }
+}

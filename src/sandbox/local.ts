@@ -1,0 +1,48 @@
+import { spawn } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { within } from "../core/waiting.ts";
+import { MARK_VARIABLE, MarkedTree, reapMarked } from "./marked-tree.ts";
+import { exitOf, type SpawnRequest, type Tier, type Tree } from "./tier.ts";
+
+// The build puts this entry beside every other file of the bundle.
+const REAPER = fileURLToPath(new URL("./reaper.js", import.meta.url));
+
+function spawnLocal({ id, command: [program, ...args], cwd, env }: SpawnRequest): Tree {
+  // Detached, so that Ctrl-C reaches Gangway alone and becomes an orderly cancel.
+  const child = spawn(program, args, { cwd, env: { ...env, [MARK_VARIABLE]: id }, detached: true });
+  const exited = exitOf(child);
+  // The watchdog is a shell that waits for the end of a pipe which only Gangway holds, so it costs almost
+  // nothing. It also holds the agent's input open: the agent stays, and its children can still be traced to it.
+  const watchdog = spawn("/bin/sh", ["-c", 'read _; exec "$@"', "gangway-watchdog", process.execPath, REAPER, id], {
+    cwd: "/",
+    env: {},
+    detached: true,
+    stdio: ["pipe", "ignore", "ignore", child.pid ? child.stdin : "ignore"],
+  });
+  const watchdogGone = exitOf(watchdog);
+  const tree = new MarkedTree(id);
+  return {
+    stdin: child.stdin,
+    stdout: child.stdout,
+    stderr: child.stderr,
+    exited,
+    async stop(exitGraceMs: number): Promise<void> {
+      // Learn the children while their parent lives.
+      tree.members();
+      child.stdin.end();
+      await within(exited, exitGraceMs);
+      await tree.end();
+      child.kill("SIGKILL");
+      watchdog.kill("SIGKILL");
+      await watchdogGone;
+    },
+  };
+}
+
+/** No sandbox: the agent can do all that the user can. */
+export const local: Tier = {
+  isolated: false,
+  check: async () => {},
+  spawn: spawnLocal,
+  reap: reapMarked,
+};

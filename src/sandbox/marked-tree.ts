@@ -1,0 +1,40 @@
+import { LIMITS } from "../core/limits.ts";
+import { listProcesses, pollUntil, signal } from "./processes.ts";
+
+export const MARK_VARIABLE = "GANGWAY_LAUNCH";
+
+/**
+ * The processes of one launch, where no kernel boundary holds them together. A member carries the launch's
+ * mark in its environment, was a member before, or is a member's child or in a group that a member leads.
+ */
+export class MarkedTree {
+  readonly #known = new Map<number, string>();
+
+  constructor(private readonly id: string) {}
+
+  members(): number[] {
+    const all = listProcesses();
+    const mark = `${MARK_VARIABLE}=${this.id}`;
+    const found = new Set(all.filter((one) => this.#known.get(one.pid) === one.started || one.carries(mark)));
+    for (const member of found) {
+      this.#known.set(member.pid, member.started);
+      for (const one of all) if (one.parent === member.pid || one.group === member.pid) found.add(one);
+    }
+    return [...found].map((member) => member.pid);
+  }
+
+  async end(): Promise<void> {
+    const signalAll = (name: NodeJS.Signals): boolean => {
+      const members = this.members();
+      for (const pid of members) signal(pid, name);
+      return members.length === 0;
+    };
+    if (signalAll("SIGTERM")) return;
+    await pollUntil(() => this.members().length === 0, LIMITS.terminateGraceMs);
+    await pollUntil(() => signalAll("SIGKILL"), LIMITS.killMs);
+  }
+}
+
+export function reapMarked(id: string): Promise<void> {
+  return new MarkedTree(id).end();
+}

@@ -1,0 +1,130 @@
+import { execFile, spawn } from "node:child_process";
+import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
+import type { Readable, Writable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { promisify } from "node:util";
+import which from "which";
+import { messageOf, Refusal } from "../core/failure.ts";
+import { numberAt, parseJson, textAt } from "../core/json.ts";
+import { LIMITS } from "../core/limits.ts";
+import type { Mount } from "../core/selection.ts";
+import { within } from "../core/waiting.ts";
+import { MARK_VARIABLE, reapMarked } from "./marked-tree.ts";
+import { pollUntil, processInfo, signal } from "./processes.ts";
+import { exitOf, type SpawnRequest, type Tier, type Tree } from "./tier.ts";
+
+const SYSTEM_FOLDERS = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
+/** Root owns these, so dropping its capabilities does not close them. */
+const ROOT_SECRETS = ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private"];
+const WITHOUT_SANDBOX = "To run with no sandbox instead, pass --sandbox local.";
+
+/** The tree dies with Gangway only with both a pid namespace and `--die-with-parent`. */
+function systemArguments(): string[] {
+  const folders = SYSTEM_FOLDERS.flatMap((path) => {
+    const entry = lstatSync(path, { throwIfNoEntry: false });
+    if (!entry) return [];
+    return entry.isSymbolicLink() ? ["--symlink", readlinkSync(path), path] : ["--ro-bind", path, path];
+  });
+  const resolver = existsSync("/etc/resolv.conf") ? realpathSync("/etc/resolv.conf") : "/etc/resolv.conf";
+  return [
+    ...["--unshare-all", "--share-net", "--die-with-parent", "--new-session", "--cap-drop", "ALL"],
+    ...folders,
+    ...(resolver.startsWith("/etc/") ? [] : ["--ro-bind", resolver, resolver]),
+    // Without the second bind, root could write the host's sysctls.
+    ...["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev", "--tmpfs", "/tmp"],
+  ];
+}
+
+function mountArguments(requested: Mount[]): string[] {
+  const rootSecrets = process.getuid?.() === 0 ? ROOT_SECRETS.filter((path) => existsSync(path)) : [];
+  // Outer paths first, so that inner ones lie on top.
+  const mounts = [...rootSecrets.map((path): Mount => ({ path })), ...requested].sort(
+    (a, b) => a.path.length - b.path.length,
+  );
+  const emptied = mounts.filter(({ path, source }) => !source && statSync(path).isDirectory());
+  return [
+    ...mounts.flatMap((mount) => {
+      if (emptied.includes(mount)) return ["--tmpfs", mount.path];
+      return [mount.writable ? "--bind" : "--ro-bind", mount.source ?? "/dev/null", mount.path];
+    }),
+    ...[...emptied.map(({ path }) => path), "/"].flatMap((path) => (path === "/tmp" ? [] : ["--remount-ro", path])),
+  ];
+}
+
+function findBubblewrap(hostPath: string): string {
+  if (process.platform !== "linux") {
+    throw new Refusal(`The namespace sandbox needs Linux, and this is ${process.platform}. ${WITHOUT_SANDBOX}`);
+  }
+  const found = which.sync("bwrap", { path: hostPath, nothrow: true });
+  if (found) return found;
+  throw new Refusal(
+    `The namespace sandbox needs bubblewrap, and bwrap is not on PATH. Install it: sudo apt install bubblewrap (or dnf, pacman). ${WITHOUT_SANDBOX}`,
+  );
+}
+
+function remedyFor(bwrap: string): string {
+  const restriction = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+  if (existsSync(restriction) && readFileSync(restriction, "utf8").trim() === "1") {
+    const profile = `abi <abi/4.0>, profile bwrap ${bwrap} flags=(unconfined) { userns, }`;
+    return `AppArmor blocks its user namespaces, as on Ubuntu 24.04. Allow them: echo '${profile}' | sudo tee /etc/apparmor.d/bwrap && sudo systemctl reload apparmor`;
+  }
+  return "It must be allowed to make a user namespace: check sysctl user.max_user_namespaces and kernel.unprivileged_userns_clone, AppArmor, or the seccomp profile of the container that you are in.";
+}
+
+async function check(hostPath: string): Promise<void> {
+  const bwrap = findBubblewrap(hostPath);
+  try {
+    await promisify(execFile)(bwrap, [...systemArguments(), "/bin/sh", "-c", ":"], {
+      env: {},
+      timeout: LIMITS.probeMs,
+    });
+  } catch (error) {
+    const cause = textAt(error, "stderr")?.trim() || messageOf(error).split("\n")[0];
+    throw new Refusal(`bubblewrap cannot start a sandbox here: ${cause}\n${remedyFor(bwrap)}\n${WITHOUT_SANDBOX}`);
+  }
+}
+
+function spawnSandboxed({ id, command, cwd, env, mounts, hostPath }: SpawnRequest): Tree {
+  const variables = Object.entries({ ...env, TMPDIR: "/tmp" }).flatMap(([name, value]) =>
+    value === undefined ? [] : ["--setenv", name, value],
+  );
+  const options = [...systemArguments(), ...mountArguments(mounts), ...variables, "--chdir", cwd, "--info-fd", "4"];
+  // A NUL would end one option and begin another.
+  if (options.some((option) => option.includes("\0"))) throw new Refusal("A variable or path holds a NUL character.");
+  // Options go through a pipe, which keeps the variables out of the process list and away from bwrap itself.
+  const child = spawn(findBubblewrap(hostPath), ["--args", "3", "--", ...command], {
+    cwd: "/",
+    env: { [MARK_VARIABLE]: id },
+    detached: true,
+    stdio: ["pipe", "pipe", "pipe", "pipe", "pipe"],
+  });
+  const exited = exitOf(child);
+  (child.stdio[3] as Writable).on("error", () => {}).end(options.map((option) => `${option}\0`).join(""));
+  const started = text(child.stdio[4] as Readable).then(
+    (info) => processInfo(numberAt(parseJson(info), "child-pid") ?? -1),
+    () => undefined,
+  );
+  return {
+    stdin: child.stdin,
+    stdout: child.stdout,
+    stderr: child.stderr,
+    exited,
+    async stop(exitGraceMs: number): Promise<void> {
+      child.stdin.end();
+      await within(exited, exitGraceMs);
+      // The sandbox's first process leads the agent's group, and the kernel ends all the others with it.
+      const init = await within(started, LIMITS.killMs);
+      const isGone = (): boolean => typeof init !== "object" || processInfo(init.pid)?.started !== init.started;
+      if (typeof init === "object" && !isGone()) {
+        signal(-init.pid, "SIGTERM");
+        await within(exited, LIMITS.terminateGraceMs);
+        if (!isGone()) signal(init.pid, "SIGKILL");
+      }
+      child.kill("SIGKILL");
+      await pollUntil(isGone, LIMITS.killMs);
+    },
+  };
+}
+
+/** Linux namespaces, through bubblewrap. It dies with Gangway, so only a frozen Gangway leaves it to be reaped. */
+export const namespace: Tier = { isolated: true, check, spawn: spawnSandboxed, reap: reapMarked };

@@ -1,0 +1,48 @@
+import type { AgentRow } from "../catalog/row.ts";
+import { Refusal } from "../core/failure.ts";
+import type { Credential, ModelApi, TierId } from "../core/selection.ts";
+import type { Context } from "../runs/context.ts";
+import { installCommand, type Located, locate } from "../runs/locate.ts";
+import { trustedPath } from "../workspace/view.ts";
+
+export interface AgentSummary {
+  id: string;
+  title: string;
+  /** Where it was found, or `null` if it is not installed. */
+  source: Located["source"] | null;
+  executable: string | null;
+  install: string | null;
+  pins: Record<string, string>;
+  api: ModelApi | null;
+  memoryFile: string | null;
+  tiers: readonly TierId[];
+  credentials: readonly Credential[];
+}
+
+export function findAgent({ env, folders }: Context, row: AgentRow): Located | undefined {
+  try {
+    return locate(folders, row, trustedPath(env, process.cwd(), folders.userHome));
+  } catch (error) {
+    if (error instanceof Refusal) return undefined;
+    throw error;
+  }
+}
+
+/** The catalog, with what is on disk. It starts no process. */
+export function listAgents(context: Context): AgentSummary[] {
+  return [...context.config.catalog.values()].map((row) => {
+    const found = findAgent(context, row);
+    return {
+      id: row.id,
+      title: row.title,
+      source: found?.source ?? null,
+      executable: found?.executable ?? null,
+      install: installCommand(row) ?? null,
+      pins: Object.fromEntries(row.programs.flatMap(({ name, pin }) => (pin ? [[name, pin]] : []))),
+      api: row.api ?? null,
+      memoryFile: row.memoryFile ?? null,
+      tiers: row.tiers,
+      credentials: row.credentials,
+    };
+  });
+}

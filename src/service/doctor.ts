@@ -1,0 +1,97 @@
+import { existsSync } from "node:fs";
+import { rowFor } from "../catalog/index.ts";
+import type { AgentRow } from "../catalog/row.ts";
+import { Refusal } from "../core/failure.ts";
+import { OWN_LOGIN, type Selection } from "../core/selection.ts";
+import { keyFor } from "../runs/admission.ts";
+import type { Context } from "../runs/context.ts";
+import { installCommand } from "../runs/locate.ts";
+import { type SessionRequest, selectionFor } from "../runs/request.ts";
+import { trial } from "../runs/trial.ts";
+import { tiers } from "../sandbox/index.ts";
+import { trustedPath } from "../workspace/view.ts";
+import { findAgent } from "./agents.ts";
+
+export interface Finding {
+  subject: string;
+  /** `skipped` is something that is not set up, and that nothing needs. */
+  status: "ok" | "skipped" | "failed";
+  detail: string;
+}
+
+export interface DoctorOptions extends Partial<Pick<SessionRequest, "agent" | "provider" | "model" | "sandbox">> {
+  signal: AbortSignal;
+}
+
+/** Runs a real run's checks, up to the prompt. No model is called. */
+export async function* examine(context: Context, { signal, ...request }: DoctorOptions): AsyncGenerator<Finding> {
+  const { config, folders, env } = context;
+  const rows = request.agent ? [rowFor(config.catalog, request.agent)] : [...config.catalog.values()];
+  const hostPath = trustedPath(env, process.cwd(), folders.userHome);
+  yield {
+    subject: "config",
+    status: "ok",
+    detail: existsSync(config.file) ? config.file : `defaults (no ${config.file})`,
+  };
+  yield { subject: "ledger", status: "ok", detail: folders.data };
+  const tier = request.sandbox ?? (request.agent && rows[0]?.defaults?.sandbox) ?? config.sandbox;
+  yield await finding(`sandbox ${tier}`, async () => {
+    await tiers[tier || config.sandbox].check(hostPath);
+    return tiers[tier || config.sandbox].isolated ? "starts" : "agents run with no sandbox";
+  });
+  if (!request.agent) {
+    for (const provider of config.providers.values()) {
+      yield await finding(`provider ${provider.name}`, async () => {
+        await keyFor(context, provider, hostPath, signal);
+        return `has a key for ${provider.baseUrl}`;
+      });
+    }
+  }
+  for (const row of rows) {
+    const install = installCommand(row);
+    if (!request.agent && install && !findAgent(context, row)) {
+      yield { subject: row.id, status: "skipped", detail: `not installed. Run: ${install}` };
+    } else {
+      yield* await examineAgent(context, row, request, signal);
+    }
+  }
+}
+
+/** Tries each way that the agent could sign in. The lack of an own login matters only if that way is needed. */
+async function examineAgent(
+  context: Context,
+  row: AgentRow,
+  request: Omit<DoctorOptions, "signal">,
+  signal: AbortSignal,
+): Promise<Finding[]> {
+  const fitting = [...context.config.providers.values()].filter(({ api }) => api === row.api).map(({ name }) => name);
+  const findings: Finding[] = [];
+  for (const provider of request.provider ? [request.provider] : [...fitting, OWN_LOGIN]) {
+    const selection = selectionFor(context, { ...request, agent: row.id, provider });
+    const isOwn = provider === OWN_LOGIN;
+    const optional = isOwn && findings.some(({ status }) => status === "ok");
+    const subject = `${row.id} with ${isOwn ? "its own login" : `provider ${provider}`}`;
+    // The handshake calls no model, so any name serves where a run would have to give one.
+    const model = selection.model ?? (!isOwn && row.quirks?.managedNeedsModel ? "any-model" : undefined);
+    findings.push(await finding(subject, () => handshake(context, { ...selection, model }, signal), optional));
+  }
+  return findings;
+}
+
+function handshake(context: Context, selection: Selection, signal: AbortSignal): Promise<string> {
+  return trial(context, selection, signal, ({ admission, agent }) => {
+    const versions = Object.keys(admission.versions).length > 0 ? admission.versions : agent.identity;
+    const named = Object.entries(versions).map((entry) => entry.join(" "));
+    return [[`handshake in ${selection.sandbox}`, ...named].join(", "), ...admission.notices].join("\n");
+  });
+}
+
+async function finding(subject: string, check: () => Promise<string>, loginIsOptional = false): Promise<Finding> {
+  try {
+    return { subject, status: "ok", detail: await check() };
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    const skipped = loginIsOptional && error.about === "credential";
+    return { subject, status: skipped ? "skipped" : "failed", detail: error.message };
+  }
+}

@@ -1,0 +1,55 @@
+import type { LedgerEvent, RunEnded } from "../core/events.ts";
+import type { Approval } from "../core/permissions.ts";
+import type { Environment } from "../core/selection.ts";
+import type { SessionRequest } from "../runs/request.ts";
+import { Engine } from "./engine.ts";
+
+export { Refusal } from "../core/failure.ts";
+export type { LedgerEvent, SessionRequest };
+
+export interface Gangway {
+  /** Makes or continues a session. Throws a `Refusal` if exactly this cannot run. `approve` defaults to `ask`. */
+  open(request: SessionRequest & { approve?: Approval }): Promise<Session>;
+  /** All that is stored of a session, in order. */
+  history(session: string): AsyncIterable<LedgerEvent>;
+  /** Closes every session, and the ledger. */
+  close(): Promise<void>;
+}
+
+export interface Session {
+  readonly name: string;
+  /** Starts a run after any earlier one. Resolves once the input is stored. */
+  send(text: string): Promise<Run>;
+  /** Answers a `permission.asked` event. Returns false if it no longer waits. */
+  answer(ticket: string, answer: "allow" | "deny"): boolean;
+  /** Cancels the current run and those that wait. */
+  cancel(): void;
+  /** Cancels what still runs, and stops the agent. */
+  close(): Promise<void>;
+}
+
+export interface Run {
+  readonly id: string;
+  /** The run's events, from its `input` to its `run.ended`. */
+  events(): AsyncIterable<LedgerEvent>;
+  readonly ended: Promise<RunEnded>;
+}
+
+/** Opens the config and the ledger. `env` stands in for `process.env`, as the source of `GANGWAY_HOME`, PATH and keys. */
+export async function openGangway(options: { env?: Environment } = {}): Promise<Gangway> {
+  const engine = await Engine.open(options.env ?? process.env);
+  return {
+    async open({ approve, ...request }): Promise<Session> {
+      const session = await engine.open(request, { policy: approve });
+      return {
+        name: session.name,
+        send: (text) => session.send(text),
+        answer: (ticket, answer) => session.answer(ticket, answer),
+        cancel: () => session.cancel(),
+        close: () => session.close(),
+      };
+    },
+    history: (session) => engine.history(session),
+    close: () => engine.close(),
+  };
+}

@@ -1,0 +1,25 @@
+import { present } from "../core/json.ts";
+import type { Environment } from "../core/selection.ts";
+
+const LOCALE = /^(LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME)$/;
+const PROXY = /^(https?|all)_proxy$/i;
+const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+
+/** All that a program takes from Gangway's environment unasked: its path, its locale and its way to the network. */
+export function baseEnvironment(env: Environment): Environment {
+  const kept = Object.entries(env).filter(
+    ([name]) => name === "PATH" || LOCALE.test(name) || PROXY.test(name) || CERTIFICATES.includes(name),
+  );
+  return { ...Object.fromEntries(kept), ...present({ NO_PROXY: env.NO_PROXY ?? env.no_proxy }) };
+}
+
+/** Keeps loopback out of any proxy. Agents would send the model proxy's traffic there, and OpenCode its own. */
+export function withDirectLoopback(env: Environment): Environment {
+  if (!Object.keys(env).some((name) => PROXY.test(name))) return env;
+  const direct = [env.no_proxy ?? env.NO_PROXY, "127.0.0.1", "localhost"].filter(Boolean).join(",");
+  return { ...env, NO_PROXY: direct, no_proxy: direct };
+}
+
+export function certificatePaths(env: Environment): string[] {
+  return CERTIFICATES.flatMap((name) => env[name] || []);
+}

@@ -1,0 +1,42 @@
+import { lstatSync, mkdirSync, readdirSync, realpathSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+
+/** The path with its links resolved, or `undefined` if nothing can be reached there. */
+export function realPath(path: string): string | undefined {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return undefined;
+  }
+}
+
+export function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch {
+    return [];
+  }
+}
+
+/**
+ * Makes real folders down to `relative`, and returns its full path. An agent can write in `root`, and could
+ * have left a link that would lead Gangway's own writes out of the sandbox, so links are removed, not followed.
+ */
+export function makeFolders(root: string, relative: string): string {
+  let folder = root;
+  for (const name of relative.split("/")) {
+    folder = join(folder, name);
+    if (lstatSync(folder, { throwIfNoEntry: false })?.isDirectory()) continue;
+    rmSync(folder, { force: true });
+    mkdirSync(folder, { mode: 0o700 });
+  }
+  return folder;
+}
+
+/** Clears the way for a new entry at `relative`, with the care of `makeFolders`, and returns its full path. */
+export function vacate(root: string, relative: string): string {
+  makeFolders(root, dirname(relative));
+  const path = join(root, relative);
+  rmSync(path, { recursive: true, force: true });
+  return path;
+}

@@ -1,0 +1,134 @@
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { KEY, managedWorld, REAL_AGENTS } from "../support/real-agents.ts";
+
+const OTHER_MODEL = {
+  claude: "claude-opus-4-6",
+  codex: "gpt-5.2",
+  gemini: "gemini-2.5-flash",
+  opencode: "org/other-model",
+};
+const USER_INSTRUCTIONS = {
+  claude: ".claude/CLAUDE.md",
+  codex: ".codex/AGENTS.md",
+  gemini: ".gemini/GEMINI.md",
+  opencode: ".config/opencode/AGENTS.md",
+};
+const EFFORT_ON_THE_WIRE = {
+  claude: '"effort":"low"',
+  codex: '"effort":"low"',
+  gemini: '"thinkingBudget":1024',
+  opencode: '"reasoning_effort":"low"',
+};
+
+describe.each(REAL_AGENTS)("$id, managed, in namespace", (agent) => {
+  test("runs a shell tool after a recorded approval, and never has the key", async () => {
+    const { world, model } = await managedWorld();
+    model.answers(
+      agent.shell("env > env.txt; cat /proc/*/environ /proc/*/cmdline >> env.txt; echo made > made.txt"),
+      "All done.",
+    );
+    const run = await world.run(agent.id, "Make the file.", "--approve", "all");
+
+    expect(run.ended).toMatchObject({ outcome: "completed", usage: { inputTokens: 240, outputTokens: 14 } });
+    expect(run.code).toBe(0);
+    expect(run.text).toBe("All done.");
+    expect(world.read("project/made.txt")).toBe("made\n");
+    expect(run.of("run.started")[0]).toMatchObject({
+      agent: `acp:${agent.id}`,
+      model: agent.model,
+      credential: "managed",
+      provider: { name: agent.id, api: agent.api, endpoint: model.url + agent.basePath },
+      sandbox: "namespace",
+    });
+    const [asked] = run.of("permission.asked");
+    const [decided] = run.of("permission.decided");
+    expect(JSON.stringify(asked.call)).toContain("echo made > made.txt");
+    expect(decided).toMatchObject({ ticket: asked.ticket, decision: "allow", by: "approve:all", kind: "allow_once" });
+    expect(run.of("tool").find((event) => event.call.status === "completed").seq).toBeGreaterThan(decided.seq);
+
+    expect(model.calls.every(({ headers }) => JSON.stringify(headers).includes(KEY))).toBe(true);
+    expect(world.read("project/env.txt")).toContain("HOME=");
+    expect(world.read("project/env.txt") + run.stdout + run.stderr).not.toContain(KEY);
+    expect(world.storedFilesWith(KEY)).toEqual([]);
+    expect(world.processes()).toEqual([]);
+  });
+
+  test("obeys a denial, and shows the diff that it asked about", async () => {
+    const { world, model } = await managedWorld();
+    model.answers(
+      agent.shell("touch made.txt"),
+      agent.write(join(world.workspace, "note.txt"), "a note\n"),
+      "Not allowed.",
+    );
+    const run = await world.run(agent.id, "Make the files.", "--approve", "none");
+
+    expect(run.ended.outcome).toBe("completed");
+    expect(run.of("permission.decided").map((event) => event.decision)).toEqual(["deny", "deny"]);
+    expect(run.of("permission.asked")[1].call.content).toMatchObject([{ type: "diff", newText: "a note\n" }]);
+    expect([world.read("project/made.txt"), world.read("project/note.txt")]).toEqual([undefined, undefined]);
+  });
+
+  test("remembers earlier turns by its own state, and keeps the model, effort and instructions", async () => {
+    const { world, model } = await managedWorld();
+    const chosen = OTHER_MODEL[agent.id];
+    world.write(USER_INSTRUCTIONS[agent.id], "The user's own rule is marmalade.");
+    model.answers("Noted the heron.");
+    const flags = ["--model", chosen, "--effort", "low", "--instructions", "The standing rule is quince."];
+    expect((await world.run(agent.id, "The word is pelican.", "--session", "s", ...flags)).ended.outcome).toBe(
+      "completed",
+    );
+
+    for (const reply of ["Second reply.", "Third reply."]) {
+      model.answers(reply);
+      const run = await world.run(agent.id, "What was the word?", "--session", "s");
+      expect(run.text).toBe(reply);
+      expect(run.notices).not.toContain("ledger");
+      const sent = model.calls.at(-1)?.body;
+      for (const text of ["pelican", "Noted the heron.", "marmalade", "quince", EFFORT_ON_THE_WIRE[agent.id]])
+        expect(sent).toContain(text);
+    }
+    expect(model.calls.at(-1)?.body).toContain("Second reply.");
+    expect(model.models).toEqual([chosen]);
+  });
+
+  test("cancels on Ctrl-C, with the key in no process, and the session goes on", async () => {
+    const { world, model } = await managedWorld();
+    const stalled = model.stall();
+    const run = world.start("run", agent.id, "Take your time.", "--json", "--session", "s");
+    await stalled;
+    expect(world.processes().length).toBeGreaterThan(0);
+    expect(JSON.stringify(world.processes())).not.toContain(KEY);
+    run.child.kill("SIGINT");
+    await run.done;
+
+    expect([run.code, run.ended.outcome, run.notices]).toEqual([130, "cancelled", ""]);
+    expect(world.processes()).toEqual([]);
+    model.answers("Back again.");
+    expect((await world.run(agent.id, "Go on.", "--session", "s")).text).toBe("Back again.");
+  });
+
+  test.each([
+    { status: 401, retryAfter: undefined, failure: { class: "credential" }, calls: 1 },
+    { status: 429, retryAfter: 90, failure: { class: "rate_limit", retryAfterMs: 90_000 }, calls: 1 },
+    { status: 429, retryAfter: 1, failure: { class: "rate_limit", retryAfterMs: 1000 }, calls: 4 },
+  ])(
+    "fails as $failure.class on $status with Retry-After $retryAfter",
+    async ({ status, retryAfter, failure, calls }) => {
+      const { world, model } = await managedWorld();
+      model.answers({ status, retryAfter, error: { message: `The provider objects to ${KEY}` } });
+      const run = await world.run(agent.id, "Hello.");
+
+      expect(run.code).toBe(1);
+      expect(run.ended).toMatchObject({
+        outcome: "failed",
+        failure: { code: "acp_failure", stage: "ready", ...failure },
+      });
+      expect(run.ended.failure.message).toContain("The provider objects to [redacted]");
+      expect(Date.parse(run.ended.at) - Date.parse(run.of("run.started")[0].at)).toBeLessThan(15_000);
+      expect([model.calls.length, run.of("notice").length, run.text]).toEqual([calls, calls - 1, ""]);
+      expect(world.storedFilesWith(KEY)).toEqual([]);
+      expect(world.processes()).toEqual([]);
+    },
+  );
+});

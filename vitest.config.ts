@@ -1,0 +1,13 @@
+import { defineConfig } from "vitest/config";
+
+const shared = { testTimeout: 90_000, hookTimeout: 60_000, expect: { poll: { timeout: 20_000, interval: 20 } } };
+
+export default defineConfig({
+  test: {
+    maxWorkers: 2,
+    projects: [
+      { test: { ...shared, name: "quick", include: ["test/{unit,scripted}/**/*.test.ts"] } },
+      { test: { ...shared, name: "real", include: ["test/real/**/*.test.ts"] } },
+    ],
+  },
+});
