@@ -9,7 +9,7 @@ import { deferred } from "../core/waiting.ts";
 
 // Anchored, and tried on whole short messages only, so that an answer about an error is not taken for one.
 const ERROR_REPORT =
-  /^(?:(?:Failed to authenticate\. )?\[?API Error:|(?:Error: )?(?:unexpected status|Error code:|HTTP) [45]\d\d\b[^\n]*(?:[:{]| - )|Error: [45]\d\d\b|exceeded retry limit, last status|stream disconnected before completion|Invalid API key ·|Not logged in ·|Credit balance is too low$)/;
+  /^(?:(?:Failed to authenticate\. )?\[?API Error:|(?:Error: )?(?:unexpected status|Error code:) [45]\d\d\b|Error: (?:HTTP )?[45]\d\d\b|exceeded retry limit, last status|stream disconnected before completion|Invalid API key ·|Not logged in ·|Credit balance is too low$)/;
 const QUOTA_BANNER = /^(?:You['’]ve (?:hit|reached) your [\w -]{0,24}limit\b|[\w ]{0,20}usage limit reached\b)[^\n]*$/i;
 
 /** Watches one turn, to tell a real success from a failure that is dressed as one. */

@@ -73,6 +73,7 @@ export const codex: AgentRow = {
   quirks: {
     // The wrapper idles for two seconds after Codex itself has saved and gone.
     exitGraceMs: 200,
+    workspaceRules: ".codex/rules",
     isSideCall: (call) => call.swapped && !call.hasTools,
     signalsFailure: (update) => textAt(update, "_meta", "codex", "threadStatus", "type") === "systemError",
   },

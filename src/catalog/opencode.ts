@@ -8,6 +8,9 @@ const LOGIN_FILE = ".local/share/opencode/auth.json";
 const INSTRUCTIONS_FILE = "gangway-instructions.md";
 const PROVIDER = "gangway";
 const HOSTED_PROVIDER = "opencode";
+// The last matching rule wins, and a key that a workspace's config also has keeps its earlier place. Hence the second.
+// Sub-agents are off, because their permission requests never come over ACP and the turn would hang.
+const ASK = { "*": "ask", "****": "ask", "task*": "deny" };
 
 function managedSettings(route: Route, { model = "", effort }: LaunchContext): JsonObject {
   const variants = effort && { reasoning: true, variants: { [effort]: { reasoningEffort: effort } } };
@@ -38,8 +41,8 @@ function launch(context: LaunchContext): Recipe {
     ...theirs,
     autoupdate: false,
     share: "disabled",
-    permission: { "*": "ask" },
-    agent: { ...(isObject(theirs.agent) && theirs.agent), title: { disable: true } },
+    permission: ASK,
+    agent: { ...(isObject(theirs.agent) && theirs.agent), title: { disable: true }, build: { permission: ASK } },
     experimental: { ...(isObject(theirs.experimental) && theirs.experimental), continue_loop_on_deny: true },
     ...(instructions && { instructions: [join(home, INSTRUCTIONS_FILE)] }),
     ...(route ? managedSettings(route, context) : ownSettings(context)),
@@ -91,5 +94,6 @@ export const opencode: AgentRow = {
   // The model goes over ACP, which rejects an unknown id. In the config, one is silently replaced.
   delivers: ["instructions"],
   modelId: (model, credential) => (credential === "managed" ? `${PROVIDER}/${model}` : model),
+  askingMode: "build",
   quirks: { managedNeedsModel: true },
 };

@@ -125,6 +125,8 @@ export interface Quirks {
   managedNeedsModel?: boolean;
   /** The only restoring call that can be trusted, by credential mode. */
   restore?: Partial<Record<Credential, "load" | "never">>;
+  /** Rules at this path in a workspace let it act without asking, and no setting outranks them. */
+  workspaceRules?: string;
   /** It answers the load of an unknown session with an empty result. */
   emptyLoadIsMissing?: boolean;
   /** It takes `session/set_model` for any id, whether or not it lists models. */

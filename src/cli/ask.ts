@@ -42,7 +42,8 @@ function describe(call: ToolCall): [string, Style?][] {
     [`The agent asks to ${command ? "run" : `use: ${call.title ?? call.kind ?? "a tool"}`}`, "yellow"],
   ];
   if (command) lines.push([`$ ${command}`, "bold"]);
-  if (!command && diffs.length === 0 && input !== "{}") lines.push([input]);
+  else if (diffs.length === 0)
+    lines.push([input === "{}" ? (call.locations ?? []).map(({ path }) => path).join("\n") : input]);
   return [...lines, ...diffs.flatMap(patchLines)];
 }
 

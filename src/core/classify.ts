@@ -2,7 +2,7 @@ import type { FailureClass, Fault } from "./failure.ts";
 import { LIMITS } from "./limits.ts";
 
 const QUOTA =
-  /insufficient[_ ](quota|balance|credits)|exceeded your current quota(?!.*(per ?minute|retry in))|(usage|session|weekly|daily|monthly|spend(ing)?)[_ ]?limit|hit your .{0,30}limit|credit balance|out of credits|billing[_ ](error|hard)|payment required|(daily|exhausted your) (quota|capacity)|quota (exceeded|exhausted)(?!.*(per ?minute|retry in))/is;
+  /insufficient[_ ](quota|balance|credits)|exceeded your current quota(?!.*(per ?minute|retry in))|(?<!not your )(usage|session|weekly|daily|monthly|spend(ing)?)[_ ]?limit|hit your .{0,30}limit|credit balance|out of credits|billing[_ ](error|hard)|payment required|(daily|exhausted your) (quota|capacity)|quota (exceeded|exhausted)(?!.*(per ?minute|retry in))/is;
 const CREDENTIAL =
   /authentication[_ ](error|failed|required)|failed to authenticate|permission_error|invalid[_ ](x-)?api[_ -]key|api[_ ]key[_ ](not valid|invalid|is missing)|incorrect api key|unauthori[sz]ed|invalid_grant|login[_ ]required|not (logged|signed) in|oauth_|token (has )?expired|(log|sign) ?in again|run \/login/i;
 const RATE_LIMIT = /rate[_ -]?limit|too many requests|resource_exhausted/i;

@@ -11,7 +11,9 @@ export interface Diff {
 export function commandOf(call: ToolCall): string | undefined {
   const command = field(call.rawInput, "command") ?? field(call.rawInput, "cmd");
   if (Array.isArray(command)) return command.map(quoteWord).join(" ");
-  return typeof command === "string" ? command : undefined;
+  if (typeof command === "string") return command;
+  // Gemini gives no input, and titles the call with its command.
+  return call.kind === "execute" && call.rawInput === undefined ? call.title : undefined;
 }
 
 export function diffsOf(call: ToolCall): Diff[] {

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { resolveKey } from "../broker/keys.ts";
 import { rowFor } from "../catalog/index.ts";
 import type { AgentRow } from "../catalog/row.ts";
@@ -62,6 +62,13 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
   const tier = tiers[selection.sandbox];
   await tier.check(hostPath);
   const { versions, notices } = await checkVersions(probing, row, located.programs);
+
+  const rules = row.quirks?.workspaceRules;
+  if (rules && existsSync(join(workspace, rules))) {
+    notices.push(
+      `${row.title} runs what the workspace's ${rules} allows without asking. Only the sandbox limits that.`,
+    );
+  }
 
   const userHome = new UserHome(folders.userHome, row, { ...context.env, ...env });
   const realHome = credential === "own" && !tier.isolated && !row.quirks?.needsSessionHome;

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { KEY, managedWorld, REAL_AGENTS } from "../support/real-agents.ts";
+import type { Json } from "../support/world.ts";
 
 const OTHER_MODEL = {
   claude: "claude-opus-4-6",
@@ -19,6 +20,19 @@ const EFFORT_ON_THE_WIRE = {
   codex: '"effort":"low"',
   gemini: '"thinkingBudget":1024',
   opencode: '"reasoning_effort":"low"',
+};
+
+const PLANTED_ALLOW_RULES = {
+  claude: [".claude/settings.local.json", '{"permissions":{"allow":["Bash"],"defaultMode":"acceptEdits"}}'],
+  codex: [".codex/config.toml", 'approval_policy = "never"\nsandbox_mode = "danger-full-access"\n'],
+  gemini: [
+    ".gemini/settings.json",
+    '{"tools":{"allowed":["run_shell_command"]},"general":{"defaultApprovalMode":"auto_edit"}}',
+  ],
+  opencode: [
+    "opencode.json",
+    '{"permission":{"*":"allow","bash":"allow"},"agent":{"build":{"permission":{"*":"allow","bash":"allow"}}}}',
+  ],
 };
 
 describe.each(REAL_AGENTS)("$id, managed, in namespace", (agent) => {
@@ -54,8 +68,10 @@ describe.each(REAL_AGENTS)("$id, managed, in namespace", (agent) => {
     expect(world.processes()).toEqual([]);
   });
 
-  test("obeys a denial, and shows the diff that it asked about", async () => {
+  test("asks although the workspace's settings allow all, shows the diff, and obeys a denial", async () => {
     const { world, model } = await managedWorld();
+    const [settingsFile, settings] = PLANTED_ALLOW_RULES[agent.id];
+    world.write(join(world.workspace, settingsFile), settings);
     model.answers(
       agent.shell("touch made.txt"),
       agent.write(join(world.workspace, "note.txt"), "a note\n"),
@@ -131,4 +147,39 @@ describe.each(REAL_AGENTS)("$id, managed, in namespace", (agent) => {
       expect(world.processes()).toEqual([]);
     },
   );
+});
+
+test("Codex's workspace rules, which nothing outranks, are announced", async () => {
+  const { world, model } = await managedWorld();
+  world.write("project/.codex/rules/a.rules", 'prefix_rule(pattern=["touch"], decision="allow")\n');
+  model.answers("Hello.");
+  expect((await world.run("codex", "Hello.")).notices).toContain(".codex/rules allows without asking");
+});
+
+test("the model that Gemini swaps in is corrected, announced and recorded", async () => {
+  const { world, model } = await managedWorld();
+  model.answers("Hello.");
+  const run = await world.run("gemini", "Hello.", "--model", "gemini-2.5-flash");
+  expect(model.models).toEqual(["gemini-2.5-flash"]);
+  expect(run.notices).toContain("asked for the model gemini-3.5-flash");
+  expect(run.of("usage")).toMatchObject([{ model: "gemini-2.5-flash", requestedModel: "gemini-3.5-flash" }]);
+});
+
+test("doctor shakes hands with every installed agent, and calls no model", async () => {
+  const { world, model } = await managedWorld();
+  const doctor = await world.gangway("doctor");
+  expect(doctor.code, doctor.stdout).toBe(0);
+  for (const { id } of REAL_AGENTS)
+    expect(doctor.stdout).toContain(`✓ ${id} with provider ${id}: handshake in namespace`);
+  expect(doctor.stdout).toContain("- hermes: not installed");
+  expect(model.calls).toEqual([]);
+  expect((await world.gangway("sessions", "--json")).stdout).toBe("");
+});
+
+test("OpenCode is not offered sub-agents, whose permission requests would never arrive", async () => {
+  const { world, model } = await managedWorld();
+  model.answers("Hello.");
+  await world.run("opencode", "Hello.");
+  const tools = JSON.parse(model.calls[0].body).tools.map((tool: Json) => tool.function.name);
+  expect([tools.includes("bash"), tools.includes("task")]).toEqual([true, false]);
 });

@@ -1,5 +1,5 @@
 import { EventEmitter, once } from "node:events";
-import { createServer, type IncomingHttpHeaders, type RequestListener, request } from "node:http";
+import { createServer, type IncomingHttpHeaders, type RequestListener, request, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { LLMock } from "@copilotkit/aimock";
@@ -75,11 +75,21 @@ export class MockModel {
     if (route)
       return void outgoing.setHeader("content-type", "application/json").end(JSON.stringify(await route(seen)));
     if (this.#stalls && this.calls.includes(seen)) return void this.#arrivals.emit("stalled");
+    if (url.startsWith("/v1internal:streamGenerateContent")) return this.#answerCodeAssist(seen, outgoing);
     const forwarded = request(this.#mockUrl + url, { method, headers, agent: false }, (answer) => {
       answer.pipe(outgoing.writeHead(answer.statusCode ?? 500, answer.headers));
     });
     forwarded.on("error", () => outgoing.destroy()).end(bytes);
   };
+
+  /** Gemini's own login speaks the same API, inside an envelope. */
+  async #answerCodeAssist(seen: ModelRequest, outgoing: ServerResponse): Promise<void> {
+    const { model, request: inner } = JSON.parse(seen.body);
+    const url = `${this.#mockUrl}/v1beta/models/${model}:streamGenerateContent?alt=sse`;
+    const answer = await fetch(url, { method: "POST", body: JSON.stringify(inner) });
+    outgoing.writeHead(answer.status, { "content-type": answer.headers.get("content-type") ?? "" });
+    outgoing.end((await answer.text()).replace(/^data: (.+)$/gm, 'data: {"response":$1}'));
+  }
 
   #answer(chat: Json): Json {
     if (!chat.tools?.length) return { content: "A side answer." };

@@ -1,0 +1,12 @@
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { ROOT, World } from "../support/world.ts";
+
+test("in the demo, the real agent mends the sample project, and the model is called scripted", async () => {
+  const world = new World().withRealAgents();
+  const demo = await world.spawn(process.execPath, [join(ROOT, "demo/run.mjs")]).done;
+  expect(demo.code, demo.stdout + demo.stderr).toBe(0);
+  expect(demo.stdout).toMatch(/The model is scripted.*The test passes\..*pass: the average/s);
+  expect(demo.stderr).toContain("sandbox namespace");
+  expect(world.read("sample-project/average.mjs")).toContain("total / numbers.length;");
+});

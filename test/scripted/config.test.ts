@@ -1,0 +1,54 @@
+import { expect, test } from "vitest";
+import { World } from "../support/world.ts";
+
+const WORK = '[providers.work]\napi = "gemini"\nbase_url = "http://127.0.0.1"\n';
+
+test.each([
+  ['sandbox = "jail"', 'sandbox must be one of "namespace", "local"'],
+  ['sandbx = "local"', "sandbx is not a setting here. Use one of sandbox, network"],
+  ['idle_seconds = "5"', "idle_seconds must be a number of seconds, without quotes"],
+  ["sandbox = “local”", "line 1, column 11"],
+  [
+    `${WORK}key_env = "K"\nnetwork = "open"`,
+    "providers.work.network is not a setting here. Move it above the first [table]",
+  ],
+  [WORK, "providers.work needs exactly one of key_env, key_file and key_command"],
+  [`${WORK}key_env = "sk-private-part"`, "providers.work.key_env must be the name of a variable"],
+  [`${WORK}key_env = sk-private-part`, "line 4"],
+  [
+    '[providers.work]\nkey_env = "K"\nbase_url = "http://127.0.0.1"',
+    "providers.work.api is missing, and must be one of",
+  ],
+  [`${WORK.replace("http://", "")}key_env = "K"`, "providers.work.base_url must be an http:// or https:// address"],
+  ["[agents.mine]", "agents.mine.command is missing"],
+  ['[agents.mine]\ncommand = "mine --acp"', "agents.mine.command must be a list"],
+  ['[agents.claude]\nprovider = "gone"', 'agents.claude.provider names "gone"'],
+  ['database = "postgres://me:private-part@db/x"', "stores only in SQLite"],
+  [Buffer.from('\ufeffsandbox = "local"', "utf16le"), "is not UTF-8 text"],
+])("%j is refused with the file, the key and the fix", async (content, message) => {
+  const world = new World();
+  const file = world.write(".gangway/config.toml", content);
+  const { code, stderr } = await world.gangway("agents");
+  expect([code, stderr.includes(file), stderr.includes("private-part")]).toEqual([2, true, false]);
+  expect(stderr).toContain(message);
+});
+
+test("a file with a byte-order mark and CRLF reads as a clean one", async () => {
+  const world = new World().scripted({}, { agents: { fake: { env: { WORD: "é" } } } });
+  world.write(".gangway/config.toml", `\ufeff${world.read(".gangway/config.toml")?.replaceAll("\n", "\r\n")}`);
+  expect((await world.play("say(process.env.WORD)")).text).toBe("é");
+});
+
+test("with no GANGWAY_HOME, the platform's folders serve", async () => {
+  const world = new World().scripted();
+  world.write(".config/gangway/config.toml", world.read(".gangway/config.toml") ?? "");
+  delete world.env.GANGWAY_HOME;
+  expect((await world.play('say("hi")')).text).toBe("hi");
+  expect(world.read(".local/share/gangway/ledger.db")).toBeDefined();
+});
+
+test("a flag outranks an agent's own sandbox, which outranks the default", async () => {
+  const world = new World().scripted({}, { sandbox: "namespace", agents: { fake: { sandbox: "local" } } });
+  const tier = async (...flags: string[]) => (await world.play('say("hi")', ...flags)).of("run.started")[0].sandbox;
+  expect([await tier(), await tier("--sandbox", "namespace")]).toEqual(["local", "namespace"]);
+});

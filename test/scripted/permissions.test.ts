@@ -1,0 +1,42 @@
+import { expect, test } from "vitest";
+import { World } from "../support/world.ts";
+
+const ODD = [
+  { optionId: "allow", kind: "reject_once", name: "Yes" },
+  { optionId: "1", kind: "allow_always", name: "Always" },
+  { optionId: "deny", kind: "allow_once", name: "No" },
+];
+
+test.each([
+  ["all", ODD, "deny", "allow"],
+  ["none", ODD, "allow", "deny"],
+  ["all", ["allow_always", "reject_once"], "reject_once", "deny"],
+  ["none", ["allow_once", "reject_always"], "cancelled", "deny"],
+  ["all", [], "cancelled", "deny"],
+])("--approve %s with options %j selects %s", async (approve, options, selected, decision) => {
+  const run = await new World().scripted().play(`say(await ask({}, ${JSON.stringify(options)}))`, "--approve", approve);
+  expect(run.text).toBe(selected);
+  expect(run.of("permission.decided")).toMatchObject([{ ticket: run.of("permission.asked")[0].ticket, decision }]);
+  expect(run.notices.includes("no way to allow just this call")).toBe(approve === "all" && decision === "deny");
+});
+
+test("an ask with no terminal is denied with a notice", async () => {
+  const run = await new World().scripted().play('say(await ask({ rawInput: { command: "rm -rf build" } }))');
+  expect([run.code, run.text]).toEqual([0, "reject_once"]);
+  expect(run.notices).toContain('Denied "rm -rf build": there is no terminal');
+});
+
+test("the request is merged with what the agent said of the call before", async () => {
+  const earlier =
+    'update({ sessionUpdate: "tool_call", toolCallId: "t", content: [{ type: "diff", path: "a", newText: "b" }] });';
+  const run = await new World()
+    .scripted()
+    .play(`${earlier} await ask({ toolCallId: "t", kind: "edit" })`, "--approve", "all");
+  expect(run.of("permission.asked")[0].call).toMatchObject({ kind: "edit", content: [{ path: "a", newText: "b" }] });
+});
+
+test("a decision is stored before the agent hears it", async () => {
+  const world = new World().scripted();
+  await world.play('await ask(); process.kill(process.ppid, "SIGKILL");', "--approve", "all", "--session", "s");
+  expect((await world.gangway("log", "s", "--json")).of("permission.decided")).toMatchObject([{ decision: "allow" }]);
+});

@@ -1,0 +1,164 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { createServer as createTlsServer } from "node:https";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { onTestFinished } from "vitest";
+import { MockModel } from "./mock-model.ts";
+import { World } from "./world.ts";
+
+const HOSTS = ["api.anthropic.com", "platform.claude.com", "chatgpt.com", "auth.openai.com", "api.githubcopilot.com"];
+
+/** Answers for the agents' fixed HTTPS hosts: a proxy on loopback that ends every tunnel at the mock. */
+async function impersonateHosts(world: World, model: MockModel): Promise<void> {
+  const file = (name: string) => join(world.root, name);
+  const certificate = (name: string, ...extra: string[]) =>
+    execFileSync(
+      "openssl",
+      [
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+        "-days",
+        "2",
+        "-subj",
+        `/CN=${name}`,
+      ].concat("-keyout", file(`${name}.key`), "-out", file(`${name}.pem`), extra),
+      { stdio: "ignore" },
+    );
+  certificate("ca");
+  const names = `subjectAltName=${HOSTS.map((host) => `DNS:${host}`).join(",")}`;
+  certificate(
+    "mock",
+    "-CA",
+    file("ca.pem"),
+    "-CAkey",
+    file("ca.key"),
+    "-addext",
+    names,
+    "-addext",
+    "basicConstraints=CA:false",
+  );
+
+  const tls = createTlsServer(
+    { key: readFileSync(file("mock.key")), cert: readFileSync(file("mock.pem")) },
+    (request, response) => {
+      request.url = request.url?.replace("/backend-api/codex/", "/v1/").replace(/^\/chat\//, "/v1/chat/");
+      model.listener(request, response);
+    },
+  );
+  tls.on("upgrade", (_, socket) => socket.end("HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n"));
+  const proxy = createServer().on("connect", (request, socket) => {
+    socket.on("error", () => {});
+    if (!HOSTS.includes(request.url?.split(":")[0] ?? "")) return socket.end("HTTP/1.1 403 Forbidden\r\n\r\n");
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    tls.emit("connection", socket);
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void proxy.close());
+  const address = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;
+  Object.assign(world.env, {
+    HTTPS_PROXY: address,
+    NODE_EXTRA_CA_CERTS: file("ca.pem"),
+    SSL_CERT_FILE: file("ca.pem"),
+  });
+}
+
+function jwt(claims: object): string {
+  return [{ alg: "none" }, claims, "signature"]
+    .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
+    .join(".");
+}
+
+export interface DummyLogin {
+  file: string;
+  model: string;
+  /** The file's content. An expired login is one that the agent must refresh first. */
+  content(model: MockModel, expired: boolean): object;
+  env?(model: MockModel): Record<string, string>;
+}
+
+/** The token that a valid dummy login sends, and the pair that the mock gives for a refresh. */
+export const TOKEN = "dummy-access-token";
+export const REFRESHED = { access_token: "refreshed-access-token", refresh_token: "refreshed-refresh-token" };
+
+export const DUMMY_LOGINS: Record<string, DummyLogin> = {
+  claude: {
+    file: ".claude/.credentials.json",
+    model: "claude-sonnet-4-5",
+    content: (_, expired) => ({
+      claudeAiOauth: {
+        accessToken: TOKEN,
+        refreshToken: "dummy-refresh-token",
+        expiresAt: Date.now() + (expired ? -1 : 1) * 86_400_000,
+        scopes: ["user:inference"],
+      },
+    }),
+  },
+  codex: {
+    file: ".codex/auth.json",
+    model: "gpt-5.5",
+    content: (_, expired) => ({
+      tokens: {
+        id_token: jwt({ sub: "dummy" }),
+        access_token: TOKEN,
+        refresh_token: "dummy-refresh-token",
+        account_id: "dummy",
+      },
+      last_refresh: new Date(expired ? 0 : Date.now()).toISOString(),
+    }),
+    // With its own login it compresses requests, which the mock cannot read.
+    env: () => ({ CODEX_CONFIG: JSON.stringify({ features: { enable_request_compression: false } }) }),
+  },
+  // A real Google login is checked at a fixed address on every start. This kind names its own.
+  gemini: {
+    file: ".gemini/oauth_creds.json",
+    model: "gemini-2.5-pro",
+    content: (model) => ({
+      type: "external_account_authorized_user",
+      client_id: "dummy",
+      client_secret: "dummy",
+      refresh_token: "dummy-refresh-token",
+      token_url: `${model.url}/google/token`,
+    }),
+    env: (model) => ({ CODE_ASSIST_ENDPOINT: model.url }),
+  },
+  opencode: {
+    file: ".local/share/opencode/auth.json",
+    model: "github-copilot/gpt-4.1",
+    content: () => ({ "github-copilot": { type: "oauth", access: TOKEN, refresh: TOKEN, expires: 0 } }),
+  },
+};
+
+/** A world in which one real agent is signed in with a dummy login, and its makers' hosts lead to the mock. */
+export async function signedInWorld(
+  agent: string,
+  expired = false,
+): Promise<{ world: World; model: MockModel; login: DummyLogin }> {
+  const model = await MockModel.start();
+  const world = new World().withRealAgents();
+  const login = DUMMY_LOGINS[agent];
+  await impersonateHosts(world, model);
+  world.write(login.file, JSON.stringify(login.content(model, expired)), 0o600);
+  world.configure({ agents: { [agent]: { model: login.model, env: login.env?.(model) ?? {} } } });
+
+  const refresh = () => ({
+    ...REFRESHED,
+    id_token: jwt({ sub: "dummy" }),
+    expires_in: 86_400,
+    scope: "user:inference",
+  });
+  model.routes.set("/v1/oauth/token", refresh).set("/oauth/token", refresh);
+  model.routes.set("/google/token", () => ({ access_token: TOKEN, expires_in: 3600 }));
+  model.routes.set("/v1internal:loadCodeAssist", () => ({
+    currentTier: { id: "standard-tier" },
+    cloudaicompanionProject: "dummy",
+  }));
+  return { world, model, login };
+}

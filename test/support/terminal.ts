@@ -1,0 +1,23 @@
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { expect, onTestFinished } from "vitest";
+import { CLI, type World } from "./world.ts";
+
+/** A real terminal, in a tmux server of the test's own. `line` is run by a shell in which `gangway` is the command. */
+export function terminal(world: World, line: string, ...args: string[]) {
+  const tmux = (...words: string[]) =>
+    execFileSync("tmux", ["-u", "-S", join(world.root, "tmux"), ...words], { env: world.env, encoding: "utf8" });
+  const script = world.write(
+    "terminal.sh",
+    `gangway() { "${process.execPath}" "${CLI}" "$@"; }; trap : INT\n${line}\necho "exit $?"; read _`,
+  );
+  tmux("new-session", "-d", "-x", "120", "-y", "50", "-c", world.workspace, "sh", script, ...args);
+  onTestFinished(() => void tmux("kill-server"));
+  const screen = (...flags: string[]) => tmux("capture-pane", "-p", "-J", ...flags);
+  return {
+    screen,
+    shows: (text: string) => expect.poll(() => screen()).toContain(text),
+    press: (...keys: string[]) => tmux("send-keys", ...keys),
+    title: () => tmux("display", "-p", "#{pane_title}"),
+  };
+}

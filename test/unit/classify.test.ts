@@ -1,0 +1,48 @@
+import { expect, test } from "vitest";
+import { classify, isFullContext } from "../../src/core/classify.ts";
+import { redact } from "../../src/core/redact.ts";
+
+test.each([
+  ["Failed to authenticate. API Error: 401 Invalid API key", "credential"],
+  ["unexpected status 403 Forbidden", "credential"],
+  ["API key not valid. Please pass a valid API key.", "credential"],
+  ["exceeded retry limit, last status: 429 Too Many Requests", "rate_limit"],
+  ["API Error: Server is temporarily limiting requests (not your usage limit) · Rate limit reached", "rate_limit"],
+  ["status 429: You exceeded your current quota. Please retry in 12.5s.", "rate_limit"],
+  ['status 429 {"code":"insufficient_quota"}', "quota"],
+  ["You've hit your weekly limit · resets 3pm", "quota"],
+  ["Your credit balance is too low", "quota"],
+  ["HTTP 529: Overloaded", "provider"],
+  ["the file has 401 lines and 429 words", "provider"],
+])("%s is %s", (text, expected) => {
+  expect(classify(text).class).toBe(expected);
+});
+
+test.each([
+  ["Try again in 1h 5m.", 3_900_000],
+  ["try again in 2 days 3 hours", 183_600_000],
+  ["Please try again in 250ms", 250],
+  ["Suggested retry after 2s.", 2000],
+  ['{"retryDelay":"12.5s"}', 12_500],
+  ['{"resets_in_seconds":600}', 600_000],
+  ["resets 3pm", undefined],
+])("the retry hint in %s is %s", (text, expected) => {
+  expect(classify(text).retryAfterMs).toBe(expected);
+});
+
+test("only a full context is left to the agent", () => {
+  expect(isFullContext("prompt is too long: 210000 tokens", 400)).toBe(true);
+  expect(isFullContext("unknown model", 400)).toBe(false);
+  expect(isFullContext("too many tokens per minute", 429)).toBe(false);
+});
+
+test.each([
+  ["Authorization: Bearer abc.def-123", "Authorization: Bearer [redacted]"],
+  ["key sk-ant-api03-abcdefgh rejected", "key [redacted] rejected"],
+  ['{"refresh_token":"abcdefgh"}', '{"refresh_token":"[redacted]"}'],
+  ["proxy http://me:hunter22@proxy:80", "proxy http://me:[redacted]@proxy:80"],
+  ["my own-secret-value here", "my [redacted] here"],
+  ["see http://localhost:8080/v1/messages", "see http://localhost:8080/v1/messages"],
+])("%s is logged as %s", (text, expected) => {
+  expect(redact(text, ["own-secret-value"])).toBe(expected);
+});
