@@ -47,7 +47,7 @@ const session = `demo-${Date.now().toString(36)}`;
 const flags = ["--provider", "scripted", "--model", "scripted-model", "--session", session];
 if (!process.stdin.isTTY) flags.push("--approve", "all");
 console.log(
-  "The agent is the real Claude Code, in a real sandbox. The model is scripted: it plays fixed answers, on this machine.",
+  "The agent is the real Claude Code, in a real sandbox.\nThe model is scripted: it plays fixed answers, on this machine.",
 );
 console.log(`\n$ gangway run claude "fix the failing test" ${flags.join(" ")}\n`);
 

@@ -50,8 +50,9 @@ function describe(call: ToolCall): [string, Style?][] {
 function patchLines({ path, oldText, newText }: Diff): [string, Style?][] {
   const patch = structuredPatch(path, path, oldText, newText, "", "", { context: 3, timeout: DIFF_MS });
   const whole = (sign: string, text: string): string[] => text.split("\n").map((line) => sign + line);
+  // No line numbers: some agents give only the changed fragment.
   const lines = patch
-    ? patch.hunks.flatMap((hunk) => [`@@ line ${hunk.newStart} @@`, ...hunk.lines])
+    ? patch.hunks.flatMap((hunk) => ["@@", ...hunk.lines.filter((line) => !line.startsWith("\\"))])
     : [...whole("-", oldText), ...whole("+", newText)];
   return [
     [path, "bold"],
