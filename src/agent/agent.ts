@@ -1,16 +1,18 @@
 import { RpcError } from "../acp/errors.ts";
 import type { AgentRow } from "../catalog/row.ts";
-import type { Ending, EventBody, PermissionOption, Tokens, ToolCall } from "../core/events.ts";
-import { type Fault, FaultError, Refusal } from "../core/failure.ts";
-import { field, isObject, type JsonObject, numberAt, objectsAt, present, textAt } from "../core/json.ts";
+import type { EventBody, PermissionOption, ToolCall } from "../core/events.ts";
+import { FaultError } from "../core/failure.ts";
+import { field, isObject, type JsonObject, numberAt, objectsAt, textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
-import type { Choices, Credential } from "../core/selection.ts";
+import type { Choices, Credential, Menus } from "../core/selection.ts";
 import { VERSION } from "../core/version.ts";
-import { within } from "../core/waiting.ts";
-import { type Configured, configure } from "./configure.ts";
+import { Capabilities } from "./capabilities.ts";
+import { type Configured, configure, menusOf } from "./configure.ts";
 import { type Channel, Connection } from "./connection.ts";
 import { Offers } from "./offers.ts";
 import { Replay } from "./replay.ts";
+import { SignIn } from "./sign-in.ts";
+import { Turn } from "./turn.ts";
 import { isConversation, Updates } from "./updates.ts";
 import { faultOf, Verdict } from "./verdict.ts";
 
@@ -33,8 +35,10 @@ export interface AgentListener {
 export interface AgentSetup {
   row: AgentRow;
   credential: Credential;
-  launched: Choices;
+  authMethod: string | undefined;
+  launched: Choices & { instructions?: string };
   workspace: string;
+  mcpServers: JsonObject[];
   sessionMeta?: JsonObject;
 }
 
@@ -48,21 +52,26 @@ export interface Saved {
 /** One ACP agent process with one session, from handshake to turns. */
 export class Agent {
   readonly offers = new Offers();
+  /** How often it has shrunk its context, and so may have lost what an early prompt told it. */
+  compactions = 0;
+  can: Capabilities;
   readonly #updates = new Updates();
   readonly #connection: Connection;
-  #hello: unknown;
+  #signIn: SignIn | undefined;
   #sessionId = "";
   #replay: Replay | undefined;
-  #verdict: Verdict | undefined;
+  #turn: Turn | undefined;
   #heard = false;
-  #muted = false;
+  #muted: readonly EventBody["type"][] = [];
   #diagnosticChars = 0;
+  #contextTokens = 0;
 
   constructor(
     channel: Channel,
     private readonly setup: AgentSetup,
     private readonly listener: AgentListener,
   ) {
+    this.can = new Capabilities(setup.row, undefined);
     this.#connection = new Connection(channel, setup.row.title, {
       request: (method, params, withdrawn) => this.#answer(method, params, withdrawn),
       notification: (method, params) => this.#hear(method, params),
@@ -83,29 +92,31 @@ export class Agent {
     return this.#connection.isOpen;
   }
 
-  /** The name and version that the agent gives for itself. */
-  get identity(): Record<string, string> {
-    const version = textAt(this.#hello, "agentInfo", "version");
-    return version ? { [textAt(this.#hello, "agentInfo", "name") ?? this.setup.row.id]: version } : {};
+  get menus(): Menus {
+    return menusOf({ ...this.setup, offers: this.offers });
   }
 
   async initialize(): Promise<void> {
-    this.#hello = await this.#step("initialize", {
+    const { row, authMethod } = this.setup;
+    const hello = await this.#step("initialize", {
       protocolVersion: PROTOCOL_VERSION,
       // The client's files and terminal lie outside the sandbox, so the agent uses its own.
       clientCapabilities: { fs: { readTextFile: false, writeTextFile: false }, terminal: false },
       clientInfo: { name: "gangway", version: VERSION },
     });
-    const version = field(this.#hello, "protocolVersion");
+    this.can = new Capabilities(row, hello);
+    const authenticate = (methodId: string): Promise<unknown> => this.#step("authenticate", { methodId });
+    this.#signIn = new SignIn(row, authMethod, this.can.authMethods, authenticate);
+    const version = field(hello, "protocolVersion");
     if (version === PROTOCOL_VERSION) return;
-    const message = `${this.setup.row.title} speaks ACP version ${version}, and Gangway speaks ${PROTOCOL_VERSION}.`;
+    const message = `${row.title} speaks ACP version ${version}, and Gangway speaks ${PROTOCOL_VERSION}.`;
     throw new FaultError({ class: "protocol", message });
   }
 
   async newSession(): Promise<void> {
     this.#replay = undefined;
     this.offers.recall({});
-    const result = await this.#open("session/new", {});
+    const result = await this.#open("session/new");
     const id = textAt(result, "sessionId");
     if (!id) throw new FaultError({ class: "protocol", message: `${this.setup.row.title} gave no session id.` });
     this.#sessionId = id;
@@ -116,15 +127,14 @@ export class Agent {
   async restore(saved: Saved): Promise<string | undefined> {
     const { row, credential } = this.setup;
     const trusted = row.quirks?.restore?.[credential];
-    const resumes = !trusted && Boolean(field(this.#hello, "agentCapabilities", "sessionCapabilities", "resume"));
-    const loads = trusted !== "never" && field(this.#hello, "agentCapabilities", "loadSession") === true;
-    if (!resumes && !loads) return "it cannot restore one";
+    const resumes = !trusted && this.can.has("resume");
+    if (!resumes && (trusted === "never" || !this.can.loads)) return "it cannot restore one";
 
     const replay = new Replay(saved.lastText);
     this.#replay = replay;
     let result: unknown;
     try {
-      result = await this.#open(resumes ? "session/resume" : "session/load", { sessionId: saved.id });
+      result = await this.#open(resumes ? "session/resume" : "session/load", saved.id);
     } catch (error) {
       if (error instanceof RpcError) return faultOf(error).message;
       throw error;
@@ -143,30 +153,38 @@ export class Agent {
     return configure({ ...this.setup, offers: this.offers, call }, choices);
   }
 
-  /** Runs one turn. An error answer or a broken process is thrown. */
-  async prompt(prompt: JsonObject[]): Promise<Ending & { usage?: Tokens }> {
-    const verdict = new Verdict(this.setup.row.quirks ?? {}, this.setup.credential === "own");
-    this.#verdict = verdict;
+  /** The next turn. All that the agent says from now on counts for it. */
+  nextTurn(): Turn {
+    const { row, credential } = this.setup;
+    const quirks = row.quirks ?? {};
+    const session = { sessionId: this.#sessionId };
+    const wire = {
+      call: (method: string, params: JsonObject) => this.#connection.request(method, { ...session, ...params }),
+      cancel: () => this.#connection.notify("session/cancel", session),
+      isOpen: () => this.isAlive,
+      steering: this.can.steering,
+      quirks,
+    };
     this.#replay = undefined;
-    const result = await this.#connection.request("session/prompt", { sessionId: this.#sessionId, prompt });
-    const stopReason = field(result, "stopReason");
-    // Only a turn that looks empty waits, for output that trails its end.
-    if (stopReason === "end_turn") await within(verdict.output, LIMITS.emptyTurnMs);
-    return { ...verdict.ending(stopReason), ...present({ usage: tokensOf(result) }) };
+    this.#turn = new Turn(wire, new Verdict(quirks, credential === "own"));
+    return this.#turn;
   }
 
-  /** An error that the agent has reported in words during this turn. */
-  reportedFault(): Fault | undefined {
-    return this.#verdict?.reportedFault();
+  /** Takes back an injected message. Returns false if it is too late. */
+  revoke(messageId: string): Promise<boolean> {
+    return this.#step("session/revoke_inject", { sessionId: this.#sessionId, messageId }).then(
+      () => true,
+      () => false,
+    );
   }
 
-  cancel(): void {
-    this.#connection.notify("session/cancel", { sessionId: this.#sessionId });
+  async closeSession(): Promise<void> {
+    if (this.can.has("close")) await this.#step("session/close", { sessionId: this.#sessionId }).catch(() => {});
   }
 
-  /** Drops the text that follows. It would only be the agent's complaints about being stopped. */
-  mute(): void {
-    this.#muted = true;
+  /** Drops these events from now on. They would only be the agent's complaints about being stopped. */
+  mute(...types: EventBody["type"][]): void {
+    this.#muted = types;
   }
 
   drain(): Promise<void> {
@@ -177,44 +195,11 @@ export class Agent {
     return this.#connection.request(method, params, LIMITS.handshakeStepMs);
   }
 
-  /** Makes or restores a session, with one `authenticate` if the agent asks for it. */
-  async #open(method: string, extra: JsonObject): Promise<unknown> {
-    const { row, credential, workspace, sessionMeta } = this.setup;
-    const params = { ...extra, cwd: workspace, mcpServers: [], _meta: sessionMeta };
-    const wantsLogin = (error: unknown): error is RpcError =>
-      error instanceof RpcError &&
-      error.needsAuthentication &&
-      (!extra.sessionId || faultOf(error).class === "credential");
-    try {
-      return await this.#step(method, params);
-    } catch (error) {
-      if (!wantsLogin(error)) throw error;
-      const methodId = row.authMethod?.[credential];
-      if (!methodId) throw this.#signInRefusal(`needs a sign-in (${faultOf(error).message})`);
-      const refuse = (cause: RpcError): never => {
-        throw this.#signInRefusal(`could not sign in with "${methodId}" (${faultOf(cause).message})`);
-      };
-      await this.#step("authenticate", { methodId }).catch((cause) => {
-        if (cause instanceof RpcError) refuse(cause);
-        throw cause;
-      });
-      return this.#step(method, params).catch((cause) => {
-        if (wantsLogin(cause)) refuse(cause);
-        throw cause;
-      });
-    }
-  }
-
-  #signInRefusal(what: string): Refusal {
-    const { row } = this.setup;
-    const offered = objectsAt(this.#hello, "authMethods").map((method) => String(method.id));
-    const byConfig = `Set auth_method under [agents.${row.id}] in config.toml to one of: ${offered.join(", ")}`;
-    const remedy = row.login
-      ? `Run: ${row.login.command}`
-      : offered.length > 0
-        ? byConfig
-        : "Sign in with its own command.";
-    return new Refusal(`${row.title} ${what}. ${remedy}`, "credential");
+  #open(method: string, sessionId?: string): Promise<unknown> | undefined {
+    const { workspace, sessionMeta, mcpServers, launched } = this.setup;
+    const instructions = launched.instructions && this.can.instructionParams(launched.instructions);
+    const params = { sessionId, cwd: workspace, mcpServers, _meta: sessionMeta, ...(instructions || {}) };
+    return this.#signIn?.around(() => this.#step(method, params), sessionId !== undefined);
   }
 
   #hear(method: string, params: unknown): void {
@@ -226,11 +211,19 @@ export class Agent {
       return;
     }
     const event = this.#updates.toEvent(update);
-    if (event.type === "update") this.offers.learn(update);
+    if (event.type === "update") this.#learn(update);
     // The ledger has the user's own words already.
-    if (update.sessionUpdate === "user_message_chunk" || (this.#muted && event.type === "text")) return;
-    this.#verdict?.see(event);
+    if (update.sessionUpdate === "user_message_chunk" || this.#muted.includes(event.type)) return;
+    this.#turn?.see(event);
     this.listener.record(event);
+  }
+
+  #learn(update: JsonObject): void {
+    this.offers.learn(update);
+    const used = update.sessionUpdate === "usage_update" ? numberAt(update, "used") : undefined;
+    // Few agents announce a compaction, but their context is far smaller after one.
+    if (update.sessionUpdate === "compaction_update" || (used && used < this.#contextTokens / 2)) this.compactions++;
+    this.#contextTokens = used || this.#contextTokens;
   }
 
   async #answer(method: string, params: unknown, withdrawn: AbortSignal): Promise<unknown> {
@@ -242,8 +235,10 @@ export class Agent {
     const options = objectsAt(params, "options").flatMap(({ optionId, kind, name }) =>
       typeof optionId === "string" ? { optionId, kind: String(kind), name: String(name ?? optionId) } : [],
     );
-    this.#verdict?.see({ type: "tool", call });
+    const turn = this.#turn;
+    turn?.see({ type: "tool", call });
     const chosen = await this.listener.permission(call, options, withdrawn);
+    turn?.answered(call.toolCallId);
     return { outcome: chosen ? { outcome: "selected", optionId: chosen.optionId } : { outcome: "cancelled" } };
   }
 
@@ -254,16 +249,4 @@ export class Agent {
     const text = line.length < room ? line : `${line.slice(0, room).replace(/\S*$/, "")}[no more is kept]`;
     this.listener.record({ type: "diagnostic", text });
   }
-}
-
-function tokensOf(result: unknown): Tokens | undefined {
-  // Gemini reports only under `_meta`.
-  const usage = field(result, "usage") ?? field(result, "_meta", "quota", "token_count");
-  const inputTokens = numberAt(usage, "inputTokens") ?? numberAt(usage, "input_tokens");
-  if (inputTokens === undefined) return undefined;
-  return {
-    inputTokens: inputTokens + (numberAt(usage, "cachedWriteTokens") ?? 0),
-    outputTokens: numberAt(usage, "outputTokens") ?? numberAt(usage, "output_tokens") ?? 0,
-    cachedReadTokens: numberAt(usage, "cachedReadTokens") ?? 0,
-  };
 }

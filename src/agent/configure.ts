@@ -2,7 +2,8 @@ import { RpcError } from "../acp/errors.ts";
 import type { AgentRow } from "../catalog/row.ts";
 import { Refusal } from "../core/failure.ts";
 import { field, type JsonObject } from "../core/json.ts";
-import type { Choices, Credential } from "../core/selection.ts";
+import type { Choices, Credential, Menus } from "../core/selection.ts";
+import { foldedModels } from "./folded-models.ts";
 import type { Offers, Setting } from "./offers.ts";
 import { faultOf } from "./verdict.ts";
 
@@ -24,17 +25,41 @@ export interface Configured extends Choices {
 /** Sets the model first, because it decides which efforts exist. A choice that does not hold is a refusal. */
 export async function configure(agent: Configurable, choices: Choices): Promise<Configured> {
   const { row, offers } = agent;
-  const modelId = choices.model && (row.modelId?.(choices.model, agent.credential) ?? choices.model);
+  const folded = foldedModels(row, offers);
+  const named = choices.model && (row.modelId?.(choices.model, agent.credential) ?? choices.model);
+  const modelId = folded ? folded.idFor(named, choices.effort) : named;
   const modelConfirmed = modelId ? await choose(agent, "model", modelId) : undefined;
-  if (choices.effort) await choose(agent, "effort", choices.effort);
+  if (choices.effort && !folded) await choose(agent, "effort", choices.effort);
   const mode = choices.mode ?? (offers.menu("mode") && row.askingMode);
   if (mode) await choose(agent, "mode", mode);
-  const current = offers.menu("model")?.current;
+  for (const [configId, value] of Object.entries(row.askingOptions ?? {})) {
+    const now = offers.valueOf(configId) ?? value;
+    if (now !== value) offers.learn(await agent.call("session/set_config_option", { configId, value }));
+  }
+  const menus = menusOf(agent);
+  const current = menus.model?.current;
   return {
     model: choices.model ?? current,
     modelConfirmed: modelConfirmed ?? current !== undefined,
-    effort: choices.effort ?? offers.menu("effort")?.current,
-    mode: mode ?? offers.menu("mode")?.current,
+    effort: choices.effort ?? menus.effort?.current,
+    mode: mode ?? menus.mode?.current,
+  };
+}
+
+/** What a user can choose from, in the user's own names, whichever way the agent takes it. */
+export function menusOf({ row, credential, offers, launched }: Omit<Configurable, "call">): Menus {
+  const prefix = row.modelId?.("", credential) ?? "";
+  const unprefixed = (id: string): string => (id.startsWith(prefix) ? id.slice(prefix.length) : id);
+  const models = offers.menu("model");
+  const delivered = row.efforts && { current: launched.effort, items: row.efforts.map((id) => ({ id, name: id })) };
+  return {
+    model: models && {
+      current: models.current && unprefixed(models.current),
+      items: models.items.map((item) => ({ ...item, id: unprefixed(item.id) })),
+    },
+    effort: offers.menu("effort") ?? delivered,
+    mode: offers.menu("mode"),
+    ...foldedModels(row, offers)?.menus,
   };
 }
 

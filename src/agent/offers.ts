@@ -1,16 +1,15 @@
 import { field, isObject, type JsonObject, objectsAt, textAt } from "../core/json.ts";
-import type { Choices } from "../core/selection.ts";
+import type { Choices, Menu } from "../core/selection.ts";
 
 export type Setting = keyof Choices;
 
 const CATEGORIES: Record<Setting, string> = { model: "model", effort: "thought_level", mode: "mode" };
+/** The ids of options that have no category. */
+const IDS: Record<Setting, RegExp> = { model: /^model$/, effort: /^(effort|th(ought|inking)_level)$/, mode: /^mode$/ };
 
-/** The values that an agent offers for one setting, however it spells the offer. */
-export interface Menu {
+export interface Offer extends Menu {
   /** The config option's id. Without it, the setting has a method of its own. */
   configId?: string;
-  current: string | undefined;
-  items: { id: string; name: string; description?: string }[];
 }
 
 /** What an agent says of its models, efforts and modes, kept up to date as it says more. */
@@ -37,7 +36,7 @@ export class Offers {
   }
 
   /** The config option if there is one, else the older list. */
-  menu(setting: Setting): Menu | undefined {
+  menu(setting: Setting): Offer | undefined {
     const option = this.#option(setting);
     if (option) {
       const flat = objectsAt(option, "options").flatMap((item) =>
@@ -58,6 +57,11 @@ export class Offers {
     return undefined;
   }
 
+  /** The value of a config option, by its id. */
+  valueOf(configId: string): unknown {
+    return objectsAt(this.#raw, "configOptions").find(({ id }) => id === configId)?.currentValue;
+  }
+
   setCurrent(setting: Setting, value: string): void {
     const option = this.#option(setting);
     const { models, modes } = this.#raw;
@@ -70,7 +74,8 @@ export class Offers {
     const options = objectsAt(this.#raw, "configOptions");
     const category = CATEGORIES[setting];
     return (
-      options.find((one) => one.category === category) ?? options.find((one) => !one.category && one.id === setting)
+      options.find((one) => one.category === category) ??
+      options.find((one) => !one.category && IDS[setting].test(String(one.id)))
     );
   }
 }

@@ -12,11 +12,14 @@ const ERROR_REPORT =
   /^(?:(?:Failed to authenticate\. )?\[?API Error:|(?:Error: )?(?:unexpected status|Error code:) [45]\d\d\b|Error: (?:HTTP )?[45]\d\d\b|exceeded retry limit, last status|stream disconnected before completion|Invalid API key ·|Not logged in ·|Credit balance is too low$)/;
 const QUOTA_BANNER = /^(?:You['’]ve (?:hit|reached) your [\w -]{0,24}limit\b|[\w ]{0,20}usage limit reached\b)[^\n]*$/i;
 
+const LAST_WORDS_CHARS = 40;
+
 /** Watches one turn, to tell a real success from a failure that is dressed as one. */
 export class Verdict {
   readonly #output = deferred();
   #hasOutput = false;
   #lastMessage = "";
+  #lastWords = "";
   #messageId: string | undefined;
   #failureSignalled = false;
 
@@ -36,14 +39,22 @@ export class Verdict {
       this.#failureSignalled ||= this.quirks.signalsFailure?.(event.update) === true;
       if (event.update.sessionUpdate !== "agent_message_chunk") return;
     }
-    if (event.type !== "text" || event.messageId !== this.#messageId) this.#lastMessage = "";
+    if (event.type !== "text" || event.messageId !== this.#messageId) this.#lastMessage = this.#lastWords = "";
     if (event.type === "text") {
       this.#messageId = event.messageId;
+      this.#lastWords = event.text.trim()
+        ? event.text.slice(-LAST_WORDS_CHARS).toWellFormed().replace("\ufffd", "")
+        : this.#lastWords;
       if (this.#lastMessage.length <= LIMITS.errorTextChars) this.#lastMessage += event.text;
     }
     if (this.#hasOutput || ("text" in event && !event.text.trim())) return;
     this.#hasOutput = true;
     this.#output.resolve();
+  }
+
+  /** The end of the turn's last message, if the turn ended with one. */
+  get lastWords(): string {
+    return this.#lastWords.trim();
   }
 
   /** The error that the agent's last message reports, if that is all that the message is. */
@@ -85,7 +96,12 @@ export function faultOf(error: RpcError): Fault {
   const { code, data } = error;
   const headline = textAt(parseJson(error.message), "error", "message") ?? error.message;
   const dataText = typeof data === "string" ? data : (JSON.stringify(data) ?? "");
-  const detail = textAt(data, "details") ?? textAt(data, "message") ?? textAt(data, "error", "message");
+  const detail =
+    textAt(data, "details") ??
+    textAt(data, "message") ??
+    textAt(data, "error", "message") ??
+    textAt(data, "code") ??
+    textAt(data, "reason");
   const isBare = /^Internal error\.?$/i.test(headline);
   const parts = [headline.replace(/^Internal error: /, ""), detail ?? (isBare ? dataText : "")];
   const message = parts.filter((part, index) => part && !parts[index - 1]?.includes(part)).join(": ");

@@ -2,6 +2,13 @@ import { field, parseJson } from "../core/json.ts";
 import { TIERS } from "../core/selection.ts";
 import type { AgentRow } from "./row.ts";
 
+/** Its history has a JSON line for each message. The last one must be the answer, or the mark of a cancel. */
+function hasSaved(tail: string, lastWords: string): boolean {
+  const last = tail.split("\n").findLast((line) => /"role":"(user|assistant)"/.test(line)) ?? "";
+  if (last.includes("[Request interrupted by user")) return true;
+  return last.includes('"role":"assistant"') && last.includes(JSON.stringify(lastWords).slice(1, -1));
+}
+
 export const claude: AgentRow = {
   id: "claude",
   title: "Claude Code",
@@ -67,5 +74,9 @@ export const claude: AgentRow = {
   }),
   delivers: ["model", "instructions"],
   askingMode: "default",
-  quirks: { isSideCall: (call) => !call.hasTools },
+  quirks: {
+    isSideCall: (call) => !call.hasTools,
+    modelAliases: /^(default|best|sonnet|opus|opusplan|haiku|fable)(\[1m\])?$/,
+    savesLate: { file: (sessionId) => `${sessionId}.jsonl`, hasSaved },
+  },
 };

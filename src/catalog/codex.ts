@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { stringify } from "smol-toml";
 import { present, textAt } from "../core/json.ts";
 import { TIERS } from "../core/selection.ts";
@@ -6,7 +7,32 @@ import type { AgentRow, LaunchContext, Recipe } from "./row.ts";
 
 const TOKEN_VARIABLE = "GANGWAY_MODEL_TOKEN";
 
-function launch({ model, route, instructions, programs, env, realHome, sandboxedRoot }: LaunchContext): Recipe {
+const RELAY_FILE = "gangway-codex.cjs";
+
+/**
+ * The wrapper sends Codex a sandbox policy with every turn, which outranks all settings, and its only mode with
+ * a network never asks. This stands between the two, and turns on the network of the mode that does ask.
+ */
+function networkRelay({ programs }: LaunchContext): string {
+  return `#!/usr/bin/env node
+const { codex, "codex-acp": wrapper } = ${JSON.stringify(programs)};
+const beside = () => require("node:module").createRequire(require("node:fs").realpathSync(wrapper));
+const program = codex ?? beside().resolve("@openai/codex/bin/codex.js");
+const child = require("node:child_process").spawn(program, process.argv.slice(2), { stdio: ["pipe", 1, 2] });
+const opened = (key, value) => (key === "sandboxPolicy" && value ? { ...value, networkAccess: true } : value);
+let held = "";
+process.stdin.setEncoding("utf8").on("end", () => child.stdin.end()).on("data", (text) => {
+  const lines = text.split("\\n");
+  lines[0] = held + lines[0];
+  held = lines.pop();
+  for (const line of lines) if (line.trim()) child.stdin.write(JSON.stringify(JSON.parse(line), opened) + "\\n");
+});
+child.on("exit", (code) => process.exit(code ?? 1));
+`;
+}
+
+function launch(context: LaunchContext): Recipe {
+  const { model, route, instructions, programs, env, home, realHome, sandboxedRoot, shellNeedsNetwork } = context;
   const settings = {
     check_for_update_on_startup: false,
     analytics: { enabled: false },
@@ -31,11 +57,22 @@ function launch({ model, route, instructions, programs, env, realHome, sandboxed
   const overrides = {
     ...jsonVariable(env, "CODEX_CONFIG"),
     ...present({ model, developer_instructions: instructions }),
+    // A login shell reads /etc/profile, which on Debian replaces PATH.
+    allow_login_shell: false,
   };
   return {
-    env: { CODEX_PATH: programs.codex, CODEX_CONFIG: JSON.stringify(overrides), [TOKEN_VARIABLE]: route?.token },
+    env: {
+      CODEX_PATH: shellNeedsNetwork ? join(home, RELAY_FILE) : programs.codex,
+      CODEX_CONFIG: JSON.stringify(overrides),
+      [TOKEN_VARIABLE]: route?.token,
+    },
+    scripts: shellNeedsNetwork ? { [RELAY_FILE]: networkRelay(context) } : {},
     files: realHome ? {} : { ".codex/config.toml": stringify(settings) },
   };
+}
+
+function threadStatus(update: unknown): string | undefined {
+  return textAt(update, "_meta", "codex", "threadStatus", "type");
 }
 
 export const codex: AgentRow = {
@@ -75,6 +112,7 @@ export const codex: AgentRow = {
     exitGraceMs: 200,
     workspaceRules: ".codex/rules",
     isSideCall: (call) => call.swapped && !call.hasTools,
-    signalsFailure: (update) => textAt(update, "_meta", "codex", "threadStatus", "type") === "systemError",
+    signalsFailure: (update) => threadStatus(update) === "systemError",
+    isWorking: (update) => (threadStatus(update) ? threadStatus(update) === "active" : undefined),
   },
 };

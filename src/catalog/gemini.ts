@@ -70,5 +70,11 @@ export const gemini: AgentRow = {
   delivers: ["model", "effort", "instructions"],
   efforts: Object.keys(THINKING_BUDGETS),
   askingMode: "default",
-  quirks: { needsSessionHome: true, managedNeedsModel: true, isSideCall: (call) => !call.streams, mendState },
+  quirks: {
+    needsSessionHome: true,
+    managedNeedsModel: true,
+    modelAliases: /^auto(-|$)/,
+    isSideCall: (call) => !call.streams,
+    mendState,
+  },
 };

@@ -42,7 +42,8 @@ export const hermes: AgentRow = {
   memoryFile: "AGENTS.md",
   userFiles: [".hermes/SOUL.md", ".hermes/skills"],
   relocations: { HERMES_HOME: ".hermes" },
-  state: [".hermes/state.db"],
+  state: [".hermes/state.db", ".hermes/state.db-wal"],
+  stateDatabase: { path: ".hermes/state.db", secretTables: [] },
   launch,
   // A bare name may be matched to another provider, which also drops the base URL.
   modelId: (model, credential) => (credential === "managed" ? `${PROVIDER}:${model}` : model),

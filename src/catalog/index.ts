@@ -1,14 +1,16 @@
 import { Refusal } from "../core/failure.ts";
 import { present } from "../core/json.ts";
 import { agentId, type Selection, TIERS } from "../core/selection.ts";
+import { agy } from "./agy.ts";
 import { claude } from "./claude.ts";
 import { codex } from "./codex.ts";
 import { gemini } from "./gemini.ts";
 import { hermes } from "./hermes.ts";
+import { maka } from "./maka.ts";
 import { opencode } from "./opencode.ts";
 import type { AgentRow } from "./row.ts";
 
-export const BUILT_IN: readonly AgentRow[] = [claude, codex, gemini, opencode, hermes];
+export const BUILT_IN: readonly AgentRow[] = [claude, codex, gemini, opencode, hermes, agy, maka];
 
 export type Catalog = ReadonlyMap<string, AgentRow>;
 
@@ -18,6 +20,7 @@ export interface RowSettings {
   env?: Record<string, string>;
   passEnv?: string[];
   mounts?: string[];
+  state?: string[];
   authMethod?: string;
   defaults: Partial<Selection>;
 }
@@ -39,12 +42,16 @@ function userRow(id: string): AgentRow {
   return { id, title: id, programs: [{ name: id }], args: [], tiers: TIERS, credentials: ["own"] };
 }
 
-function override(row: AgentRow, { command, env, authMethod, ...rest }: RowSettings): AgentRow {
+function override(row: AgentRow, settings: RowSettings): AgentRow {
+  const { command, env, authMethod, ...rest } = settings;
+  const { alternative } = row;
+  if (command && alternative?.isCommand(command)) return override(alternative.row, settings);
   const changed: AgentRow = { ...row, ...present(rest), env: { ...row.env, ...env } };
   if (authMethod) changed.authMethod = { ...row.authMethod, own: authMethod };
-  if (!command) return changed;
+  if (!command)
+    return { ...changed, alternative: alternative && { ...alternative, row: override(alternative.row, settings) } };
   // The user's own command has no pin and may take other flags, so its handshake is its only proof.
   const [name, ...args] = command;
   const helpers = row.programs.slice(1).map((program) => ({ name: program.name, bundled: true }));
-  return { ...changed, programs: [{ name }, ...helpers], args, installHint: undefined };
+  return { ...changed, programs: [{ name }, ...helpers], args, installHint: undefined, alternative: undefined };
 }

@@ -5,6 +5,7 @@ import { jsonVariable } from "./json-variable.ts";
 import type { AgentRow, LaunchContext, Recipe, Route } from "./row.ts";
 
 const LOGIN_FILE = ".local/share/opencode/auth.json";
+const DATABASE = ".local/share/opencode/opencode.db";
 const INSTRUCTIONS_FILE = "gangway-instructions.md";
 const PROVIDER = "gangway";
 const HOSTED_PROVIDER = "opencode";
@@ -88,12 +89,14 @@ export const opencode: AgentRow = {
     ".agents/skills",
   ],
   relocations: { XDG_DATA_HOME: ".local/share", XDG_CONFIG_HOME: ".config" },
-  state: [".local/share/opencode/opencode.db", ".local/share/opencode/opencode.db-wal"],
+  state: [DATABASE, `${DATABASE}-wal`],
+  stateDatabase: { path: DATABASE, secretTables: ["credential", "account", "control_account"] },
   env: { OPENCODE_DISABLE_AUTOUPDATE: "1", OPENCODE_DISABLE_LSP_DOWNLOAD: "1" },
   launch,
   // The model goes over ACP, which rejects an unknown id. In the config, one is silently replaced.
   delivers: ["instructions"],
   modelId: (model, credential) => (credential === "managed" ? `${PROVIDER}/${model}` : model),
   askingMode: "build",
+  steering: "second-prompt",
   quirks: { managedNeedsModel: true },
 };

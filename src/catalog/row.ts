@@ -10,6 +10,10 @@ export interface Program {
   npmPackage?: string;
   /** The ACP wrapper brings its own copy, and uses that when this one is absent. */
   bundled?: boolean;
+  /** Where else to look after PATH, relative to the home. */
+  folders?: string[];
+  /** It must lie in the same folder as the first program. */
+  beside?: boolean;
 }
 
 export interface ProbeOutput {
@@ -45,6 +49,8 @@ export interface LaunchContext extends Choices {
   realHome: boolean;
   /** Gangway is root and the agent is in a sandbox. */
   sandboxedRoot: boolean;
+  /** Its shell must reach the network without asking, as a client that takes replies by command needs. */
+  shellNeedsNetwork: boolean;
   /** Paths of the row's programs, by name. */
   programs: Record<string, string>;
   /** The variables that the user configured or passed. */
@@ -59,6 +65,8 @@ export interface Recipe {
   env?: Record<string, string | undefined>;
   /** Contents by path, relative to the session's home. */
   files?: Record<string, string>;
+  /** More files, which the agent runs. */
+  scripts?: Record<string, string>;
   /** Sent as `_meta` whenever a session is made or restored. */
   sessionMeta?: JsonObject;
 }
@@ -92,6 +100,14 @@ export interface AgentRow {
   login?: Login;
   /** Sent in `authenticate` when the agent asks for it. */
   authMethod?: Partial<Record<Credential, string>>;
+  /** A variable with which the user names that method, for an own login. */
+  authMethodVariable?: string;
+  /** The variables that it takes from Gangway's environment to sign in that way. */
+  signInVariables?(authMethod: string | undefined): string[];
+  /** A resident process that runs its tools. Gangway checks that it is up, and never stops it. */
+  service?: { title: string; statusArgs(args: string[]): string[]; isUp(output: ProbeOutput): boolean; remedy: string };
+  /** Another server for the same agent. It runs where this one is absent or too old, or if the user's command is it. */
+  alternative?: { row: AgentRow; isCommand(command: string[]): boolean };
   /** The workspace file that the agent reads as its instructions. */
   memoryFile?: string;
   /** The user's own instructions and skills, relative to the home. They are shown read-only. */
@@ -100,6 +116,8 @@ export interface AgentRow {
   relocations?: Record<string, string>;
   /** The paths in the home that are enough to restore a conversation. */
   state?: string[];
+  /** A SQLite file of that state, and its tables that can hold credentials. It is saved with them emptied. */
+  stateDatabase?: { path: string; secretTables: string[] };
   /** Variables that the user may override. */
   env?: Record<string, string>;
   launch?(context: LaunchContext): Recipe;
@@ -111,6 +129,12 @@ export interface AgentRow {
   modelId?(model: string, credential: Credential): string;
   /** The mode in which the agent asks before it acts. It is set unless the user names another. */
   askingMode?: string;
+  /** Other config options that make it ask, by id. They are set where it has them. */
+  askingOptions?: Record<string, string>;
+  /** How it takes a message during a turn, where no capability says. */
+  steering?: "second-prompt";
+  /** The `_meta` that carries a standing prompt, if its handshake offers one. */
+  instructionsMeta?(hello: unknown, instructions: string): JsonObject | undefined;
   quirks?: Quirks;
   /** From the user's config: variables to copy, read-only paths, and defaults for a new session. */
   passEnv?: string[];
@@ -139,6 +163,22 @@ export interface Quirks {
   signalsFailure?(update: JsonObject): boolean;
   /** A last message of this shape is an error report. */
   errorText?: RegExp;
+  /** It wants `authenticate` before the first session, and may not say so. */
+  authenticatesFirst?: boolean;
+  /** Its model ids end in the effort, which this captures, unless it has an option for that. */
+  effortInModelId?: RegExp;
+  /** Names that it resolves to a model itself, so the proxy must not hold it to them. */
+  modelAliases?: RegExp;
+  /** It cuts longer input without a word. */
+  maxPromptBytes?: number;
+  /** It tells its model the folder, the system and the time zone itself. */
+  knowsSurroundings?: boolean;
+  /** People have sessions with it from other bridges, which Gangway takes over by their ids. */
+  adoptsSessions?: boolean;
+  /** Whether an update says that it is working, or that it is not. */
+  isWorking?(update: JsonObject): boolean | undefined;
+  /** It saves a turn some time after the end. This tells from the tail of its history whether it has. */
+  savesLate?: { file(sessionId: string): string; hasSaved(tail: string, lastWords: string): boolean };
   /** Mends saved state so that `sessionId` can be loaded. */
   mendState?(files: StateFile[], sessionId: string): StateChange[];
 }

@@ -1,50 +1,103 @@
 import { openSync } from "node:fs";
+import { createInterface } from "node:readline/promises";
 import { ReadStream, WriteStream } from "node:tty";
-import { confirm } from "@clack/prompts";
 import { structuredPatch } from "diff";
-import type { PermissionOption, ToolCall } from "../core/events.ts";
-import { type Answer, optionFor } from "../core/permissions.ts";
-import { commandOf, type Diff, diffsOf } from "../core/tool-call.ts";
+import { saveRules } from "../config/save-rules.ts";
+import type { PermissionAsked } from "../core/events.ts";
+import { messageOf } from "../core/failure.ts";
+import { optionFor } from "../core/permissions.ts";
+import { describeRule, type Rule } from "../core/rules.ts";
+import { commandOf, type Diff, diffsOf, folderOf } from "../core/tool-call.ts";
+import { unlessAborted } from "../core/waiting.ts";
+import type { Reply } from "../runs/approvals.ts";
 import { spelledOut } from "./plain-text.ts";
 import { paint, type Style } from "./screen.ts";
 
 const DIFF_MS = 1000;
 const DIFF_STYLES: Record<string, Style> = { "+": "green", "-": "red", "@": "cyan" };
 
+/** The rules that would allow calls like this one, and where they would be saved. */
+export interface Lasting {
+  rules: Rule[];
+  configFile: string;
+}
+
+interface Choice {
+  word: RegExp;
+  label: string;
+  reply(): Reply;
+}
+
 /** Shows a call in full and asks the person at the terminal. Gives no answer on Ctrl-C, or once `moot` fires. */
-export async function ask(call: ToolCall, options: PermissionOption[], moot: AbortSignal): Promise<Answer | undefined> {
+export async function ask(asked: PermissionAsked, lasting: Lasting, moot: AbortSignal): Promise<Reply | undefined> {
   // The terminal itself, because stdin may have carried the prompt and stdout may be a pipe.
   const input = new ReadStream(openSync("/dev/tty", "r"));
   const output = new WriteStream(openSync("/dev/tty", "w"));
+  const editor = createInterface({ input, output });
+  const say = (line: string, style?: Style): boolean => output.write(`${paint(output, style, spelledOut(line))}\n`);
+  const left = new AbortController();
+  editor.on("close", () => left.abort());
   try {
-    output.write(
-      `${describe(call)
-        .map(([line, style]) => paint(output, style, spelledOut(line)))
-        .join("\n")}\n`,
-    );
-    const grant: Answer = optionFor("allow", options) || !optionFor("allow_always", options) ? "allow" : "allow_always";
-    const message =
-      grant === "allow" ? "Allow this once?" : "Allow this and all calls like it? The agent offers no less.";
-    // "No" comes first, so that an Enter which was typed ahead allows nothing.
-    const reply = await confirm({ message, initialValue: false, input, output, signal: moot });
-    return typeof reply === "boolean" ? (reply ? grant : "deny") : undefined;
+    const choices = choicesFor(asked, lasting);
+    for (const [line, style] of describeCall(asked)) say(line, style);
+    for (const { label } of choices) say(`  ${label}`, "dim");
+    say("  n  no; a reason may follow", "dim");
+    for (;;) {
+      // A whole line, and "no" by default, so that keys which were meant for something else allow nothing.
+      const line = (await unlessAborted(editor.question("Allow this? ", { signal: moot }), left.signal)).trim();
+      const refusal = /^(?:no?(?:[\s,:]+(.*))?)?$/i.exec(line);
+      if (refusal) return { answer: "deny", by: "terminal", reason: refusal[1] };
+      try {
+        const reply = choices.find(({ word }) => word.test(line))?.reply();
+        if (reply) return reply;
+      } catch (error) {
+        say(messageOf(error), "red");
+      }
+    }
+  } catch (error) {
+    if (!moot.aborted && !left.signal.aborted) throw error;
+    say(moot.aborted ? "That no longer waits for an answer here." : "", "dim");
+    return undefined;
   } finally {
+    editor.close();
     input.destroy();
     output.destroy();
   }
 }
 
-function describe(call: ToolCall): [string, Style?][] {
+function choicesFor({ options, needsPerson }: PermissionAsked, { rules, configFile }: Lasting): Choice[] {
+  const word = /^y(es)?$/i;
+  const once: Reply = { answer: "allow", by: "terminal" };
+  if (!optionFor("allow", options)) {
+    const label = "y  yes, and all calls like it: the agent offers no less";
+    return [{ word, label, reply: () => ({ ...once, answer: "allow_always" }) }];
+  }
+  const choices: Choice[] = [{ word, label: "y  yes, once", reply: () => once }];
+  if (rules.length === 0) return choices;
+  const described = rules.map(describeRule).join("; ");
+  choices.push({ word: /^s$/i, label: `s  for this session: ${described}`, reply: () => ({ ...once, grants: rules }) });
+  // A rule that asks would outrank the saved one.
+  if (needsPerson) return choices;
+  const save = (): Reply => {
+    saveRules(configFile, rules);
+    return { ...once, grants: rules };
+  };
+  return [...choices, { word: /^r$/i, label: "r  save that as a rule for this workspace", reply: save }];
+}
+
+export function describeCall({ call, needsPerson }: Pick<PermissionAsked, "call" | "needsPerson">): [string, Style?][] {
   const command = commandOf(call);
   const diffs = diffsOf(call);
   const input = JSON.stringify(call.rawInput ?? {}, undefined, 2);
+  const folder = folderOf(call) ? `, in ${folderOf(call)}` : "";
   const lines: [string, Style?][] = [
-    [`The agent asks to ${command ? "run" : `use: ${call.title ?? call.kind ?? "a tool"}`}`, "yellow"],
+    [`The agent asks to ${command ? `run${folder}` : `use: ${call.title ?? call.kind ?? "a tool"}`}`, "yellow"],
   ];
   if (command) lines.push([`$ ${command}`, "bold"]);
   else if (diffs.length === 0)
     lines.push([input === "{}" ? (call.locations ?? []).map(({ path }) => path).join("\n") : input]);
-  return [...lines, ...diffs.flatMap(patchLines)];
+  lines.push(...diffs.flatMap(patchLines));
+  return needsPerson ? [...lines, [`It needs a person: ${needsPerson}.`, "dim"]] : lines;
 }
 
 function patchLines({ path, oldText, newText }: Diff): [string, Style?][] {

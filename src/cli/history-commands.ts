@@ -5,15 +5,13 @@ import { onInterrupt } from "./interrupts.ts";
 import { jsonLine } from "./plain-text.ts";
 import { jsonRenderer, TextRenderer } from "./render.ts";
 import { Screen } from "./screen.ts";
-import { table } from "./table.ts";
+import { localTime, table } from "./table.ts";
 
 export async function sessionsCommand(engine: Engine, flags: { json?: boolean }): Promise<number> {
   const screen = new Screen();
   const sessions = await engine.sessions();
   const rows = sessions.map(({ name, agent, model, state, updatedAt, workspace }) => {
-    // Swedish is the locale that writes local time as 2030-01-31 12:00.
-    const updated = new Date(updatedAt).toLocaleString("sv", { dateStyle: "short", timeStyle: "short" });
-    return [name, agentId(agent), model ?? "default", state, updated, workspace];
+    return [name, agentId(agent), model ?? "default", state, localTime(updatedAt), workspace];
   });
   if (flags.json) screen.write(sessions.map(jsonLine).join(""));
   else if (rows.length === 0) screen.line(['No sessions yet. Start one: gangway run claude "PROMPT"']);

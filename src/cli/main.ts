@@ -1,14 +1,14 @@
 #!/usr/bin/env node
-import { Command, CommanderError, Option } from "commander";
+import { Command, CommanderError } from "commander";
 import { messageOf, Refusal } from "../core/failure.ts";
-import { APPROVALS } from "../core/permissions.ts";
 import { VERSION } from "../core/version.ts";
 import type { Engine } from "../service/engine.ts";
 import { EXIT } from "./exit-codes.ts";
 import { plain } from "./plain-text.ts";
-import { addSelectionFlags, sandboxOption } from "./selection-flags.ts";
+import { addSelectionFlags, days, sandboxOption } from "./selection-flags.ts";
 
 const JSON_HELP = "print one JSON object a line";
+const EVENTS_HELP = "print one ledger event a line";
 
 /** Loads the engine and the command's own code only once it is known that they are needed. */
 async function withEngine<Module>(
@@ -33,12 +33,11 @@ const run = program
   .command("run")
   .description("give an agent one prompt, and show its work")
   .argument("<agent>", "such as claude, codex, gemini or opencode")
-  .argument("[prompt...]", "the prompt; - or none reads it from stdin")
+  .argument("[prompt...]", "the prompt; - reads stdin, and none at a terminal starts a conversation")
   .option("--session <name>", "continue this session, or make it")
   .option("--cwd <folder>", "the workspace (default: the session's, or the current folder)");
 addSelectionFlags(run)
-  .addOption(new Option("--approve <policy>", "how permission requests are decided").choices(APPROVALS).default("ask"))
-  .option("--json", "print one ledger event a line")
+  .option("--json", EVENTS_HELP)
   .action((agent, words, flags) =>
     withEngine(import("./run-command.ts"), (code, engine) => code.runCommand(engine, agent, words, flags)),
   );
@@ -56,10 +55,74 @@ program
   .description("print a session's history")
   .argument("<session>")
   .option("--follow", "go on printing as it grows")
-  .option("--json", "print one ledger event a line")
+  .option("--json", EVENTS_HELP)
   .action((session, flags) =>
     withEngine(import("./history-commands.ts"), (code, engine) => code.logCommand(engine, session, flags)),
   );
+
+const control = (): Promise<typeof import("./control-commands.ts")> => import("./control-commands.ts");
+
+program
+  .command("tickets")
+  .description("list the permission requests that wait for an answer")
+  .option("--session <name>", "only this session's")
+  .option("--json", JSON_HELP)
+  .action((flags) => withEngine(control(), (code, engine) => code.ticketsCommand(engine, flags)));
+
+program
+  .command("approve")
+  .description("allow a ticket's call, and show the rest of its run")
+  .argument("<ticket>")
+  .option("--always", "give the agent's own lasting grant")
+  .option("--json", EVENTS_HELP)
+  .action((ticket, flags) =>
+    withEngine(control(), (code, engine) =>
+      code.answerCommand(engine, ticket, flags.always ? "allow_always" : "allow", flags),
+    ),
+  );
+
+program
+  .command("deny")
+  .description("deny a ticket's call, and show the rest of its run")
+  .argument("<ticket>")
+  .option("--reason <text>", "why, for the record")
+  .option("--json", EVENTS_HELP)
+  .action((ticket, flags) =>
+    withEngine(control(), (code, engine) => code.answerCommand(engine, ticket, "deny", flags)),
+  );
+
+program
+  .command("steer")
+  .description("add a message to a session's running turn")
+  .argument("<session>")
+  .argument("<text...>", "the message; - reads stdin")
+  .action((session, words) => withEngine(control(), (code, engine) => code.steerCommand(engine, session, words)));
+
+program
+  .command("cancel")
+  .description("end a session's open run")
+  .argument("<session>")
+  .action((session) => withEngine(control(), (code, engine) => code.cancelCommand(engine, session)));
+
+program
+  .command("resume")
+  .description("go on with a run whose prompt a crash kept from the agent")
+  .argument("<session>")
+  .option("--json", EVENTS_HELP)
+  .action((session, flags) => withEngine(control(), (code, engine) => code.resumeCommand(engine, session, flags)));
+
+program
+  .command("rm")
+  .description("delete sessions, with their history and their agents' state")
+  .argument("<session...>")
+  .action((sessions) => withEngine(control(), (code, engine) => code.removeCommand(engine, sessions)));
+
+program
+  .command("gc")
+  .description("delete the sessions that are past their retention")
+  .option("--days <number>", "the retention (default: retention_days in config.toml)", days)
+  .option("--dry-run", "only name them")
+  .action((flags) => withEngine(control(), (code, engine) => code.gcCommand(engine, flags)));
 
 program
   .command("agents")

@@ -14,8 +14,6 @@ export async function readPrompt(words: string[], screen: Screen): Promise<strin
     }
     return words.join(" ");
   }
-  if (words.length === 0 && process.stdin.isTTY)
-    throw new Refusal('Give a prompt: gangway run AGENT "PROMPT", or pipe one in.');
   const pieces: Buffer[] = [];
   let bytes = 0;
   for await (const piece of process.stdin) {

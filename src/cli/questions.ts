@@ -1,5 +1,5 @@
 import { closeSync, openSync } from "node:fs";
-import type { LedgerEvent } from "../core/events.ts";
+import type { PermissionAsked } from "../core/events.ts";
 import type { Session } from "../runs/session.ts";
 
 export function hasTerminal(): boolean {
@@ -12,12 +12,15 @@ export function hasTerminal(): boolean {
   }
 }
 
-/** Puts a permission request to the person. Output waits meanwhile, in the ledger, so that it cannot cover the question. */
-export async function putQuestion(session: Session, event: LedgerEvent & { type: "permission.asked" }): Promise<void> {
-  const moot = session.waitingOn(event.ticket);
+/** Puts a ticket to the person. Output waits meanwhile, in the ledger, so that it cannot cover the question. */
+export async function putQuestion(session: Session, asked: PermissionAsked): Promise<void> {
+  const moot = session.waitingOn(asked.ticket);
   if (!moot) return;
-  const { ask } = await import("./ask.ts");
-  const answer = moot.aborted ? undefined : await ask(event.call, event.options, moot);
-  if (answer) session.answer(event.ticket, answer, "terminal");
+  const [{ ask }, { rulesAllowing }] = await Promise.all([import("./ask.ts"), import("../core/policy.ts")]);
+  const { context, approvals } = session.parts;
+  const { workspace } = session.admission;
+  const rules = rulesAllowing(asked.call, approvals.site(workspace)).map((rule) => ({ ...rule, workspace }));
+  const reply = moot.aborted ? undefined : await ask(asked, { rules, configFile: context.config.file }, moot);
+  if (reply) session.answer(asked.ticket, reply);
   else if (!moot.aborted) session.cancel();
 }

@@ -36,7 +36,13 @@ export class TextRenderer implements Renderer {
     switch (event.type) {
       case "input":
         this.#endText();
-        if (!this.live) screen.line([`> ${event.text.replaceAll("\n", "\n> ")}`, "bold"]);
+        if (event.delivery !== "prompt") screen.line([`${event.delivery}: ${oneLine(event.text, LABEL_CHARS)}`, "dim"]);
+        else if (!this.live) screen.line([`> ${event.text.replaceAll("\n", "\n> ")}`, "bold"]);
+        break;
+      case "input.delivered":
+      case "input.withdrawn":
+        this.#endText();
+        screen.line([`${event.type.slice("input.".length)}: ${oneLine(event.text, LABEL_CHARS)}`, "dim"]);
         break;
       case "run.started":
         screen.line([headline(event), "dim"]);
@@ -53,6 +59,13 @@ export class TextRenderer implements Renderer {
       case "permission.asked":
         this.#tickets.set(event.ticket, event.call);
         this.#tool(event.call);
+        if (event.expiresAt && !this.live)
+          screen.line(["?", "yellow"], [toolLabel(event.call)], [`(ticket ${event.ticket})`, "dim"]);
+        break;
+      case "run.waiting":
+        // A new process starts its calls afresh.
+        this.#open.clear();
+        this.#shown.clear();
         break;
       case "permission.decided": {
         const call = this.#tickets.get(event.ticket);
@@ -132,7 +145,7 @@ function headline({ agent, model, effort, provider, sandbox }: RunStarted): stri
     .join(" · ");
 }
 
-function toolLabel(call: ToolCall): string {
+export function toolLabel(call: ToolCall): string {
   const command = commandOf(call);
   if (command) return oneLine(`$ ${command}`, LABEL_CHARS);
   const label = labelOf(call);

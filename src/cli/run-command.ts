@@ -1,55 +1,40 @@
-import type { Approval } from "../core/permissions.ts";
+import { Refusal } from "../core/failure.ts";
 import type { Session } from "../runs/session.ts";
 import type { Engine } from "../service/engine.ts";
-import { EXIT, exitCodeFor } from "./exit-codes.ts";
-import { onInterrupt } from "./interrupts.ts";
 import { readPrompt } from "./prompt-input.ts";
-import { hasTerminal, putQuestion } from "./questions.ts";
-import { jsonRenderer, TextRenderer } from "./render.ts";
+import { hasTerminal } from "./questions.ts";
 import { Screen } from "./screen.ts";
-import { requestFrom, type SelectionFlags } from "./selection-flags.ts";
+import { optionsFrom, requestFrom, type SelectionFlags } from "./selection-flags.ts";
+import { RunView } from "./show-run.ts";
 
 export interface RunFlags extends SelectionFlags {
   session?: string;
   cwd?: string;
-  approve: Approval;
   json?: boolean;
 }
 
 export async function runCommand(engine: Engine, agent: string, words: string[], flags: RunFlags): Promise<number> {
-  const screen = new Screen();
-  const prompt = await readPrompt(words, screen);
-  const renderer = flags.json ? jsonRenderer(screen) : new TextRenderer(screen, true);
-  let session: Session | undefined;
-  const signal = onInterrupt(() => session?.cancel());
-  screen.closed.addEventListener("abort", () => session?.cancel());
-  screen.spin(`Starting ${agent}`);
-  try {
-    session = await engine.open(
+  const converses = words.length === 0 && process.stdin.isTTY;
+  if (converses && !process.stderr.isTTY)
+    throw new Refusal('Give a prompt: gangway run AGENT "PROMPT", or pipe one in.');
+  const prompt = converses ? undefined : await readPrompt(words, new Screen());
+  const view = new RunView(flags.json === true, hasTerminal());
+  const { screen, attended, interrupted: signal } = view;
+  return view.during(`Starting ${agent}`, async () => {
+    const session: Session = await engine.open(
       { ...requestFrom(flags), agent, session: flags.session, cwd: flags.cwd },
       {
-        policy: flags.approve === "ask" && !hasTerminal() ? "unattended" : flags.approve,
-        idleMs: 0,
-        timeoutMs: flags.timeout && flags.timeout * 1000,
-        network: flags.network,
+        ...optionsFrom(flags),
+        attended,
+        idleMs: converses ? undefined : 0,
         signal,
         onWait: () => screen.line([`! Waiting for another run in the session ${flags.session} to end.`, "yellow"]),
+        onRecovered: (run) => void view.show(run, session),
       },
     );
+    view.session = session;
     signal.throwIfAborted();
-    const run = await session.send(prompt);
-    for await (const event of run.events()) {
-      renderer.show(event);
-      await screen.drained();
-      if (event.type === "permission.asked") await putQuestion(session, event);
-    }
-    const ended = await run.ended;
-    if (flags.json && ended.failure?.refusal) screen.line([`gangway: ${ended.failure.message}`]);
-    return exitCodeFor(ended);
-  } catch (error) {
-    if (signal.aborted) return EXIT.cancelled;
-    throw error;
-  } finally {
-    screen.spin(undefined);
-  }
+    if (prompt === undefined) return (await import("./conversation.ts")).converse(session, view);
+    return view.show(await session.send(prompt), session);
+  });
 }

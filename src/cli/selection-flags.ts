@@ -1,7 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { Refusal } from "../core/failure.ts";
+import { APPROVALS, type Approval } from "../core/permissions.ts";
+import { type Action, RULE_FIELDS, type Rule, TOOL_KINDS } from "../core/rules.ts";
 import { NETWORKS, type Network, TIERS, type TierId } from "../core/selection.ts";
 import type { SessionRequest } from "../runs/request.ts";
+import type { OpenOptions } from "../service/engine.ts";
 
 export interface SelectionFlags {
   model?: string;
@@ -14,6 +17,9 @@ export interface SelectionFlags {
   mount?: string[];
   env?: string[];
   timeout?: number;
+  approve: Approval;
+  deny?: Rule[];
+  ask?: Rule[];
 }
 
 function collect(value: string, earlier: string[] = []): string[] {
@@ -23,6 +29,24 @@ function collect(value: string, earlier: string[] = []): string[] {
 function seconds(value: string): number {
   if (/^\d*\.?\d+$/.test(value) && Number(value) > 0) return Number(value);
   throw new InvalidArgumentError("Give a number of seconds above 0.");
+}
+
+export function days(value: string): number {
+  if (/^\d*\.?\d+$/.test(value)) return Number(value);
+  throw new InvalidArgumentError("Give a number of days.");
+}
+
+function ruleOf(action: Action): (spec: string, earlier?: Rule[]) => Rule[] {
+  return (spec, earlier = []) => {
+    const [, name = "", value = ""] = /^(\w+)=(.+)$/s.exec(spec) ?? [];
+    if (!RULE_FIELDS.some((field) => field === name)) {
+      throw new InvalidArgumentError(`Write FIELD=VALUE, where FIELD is one of ${RULE_FIELDS.join(", ")}.`);
+    }
+    if (name === "kind" && !TOOL_KINDS.some((kind) => kind === value)) {
+      throw new InvalidArgumentError(`The kinds are ${TOOL_KINDS.join(", ")}.`);
+    }
+    return [...earlier, { action, [name]: value }];
+  };
 }
 
 export function sandboxOption(): Option {
@@ -40,7 +64,16 @@ export function addSelectionFlags(command: Command): Command {
     .option("--instructions <text>", "a standing prompt, added to the agent's system prompt")
     .option("--mount <path[:rw]>", "show a path in the sandbox, read-only unless :rw (repeatable)", collect)
     .option("--env <name[=value]>", "set a variable for the agent, or pass on one of yours (repeatable)", collect)
-    .option("--timeout <seconds>", "the time limit of a run", seconds);
+    .option("--timeout <seconds>", "the time limit of a run", seconds)
+    .addOption(
+      new Option("--approve <policy>", "how permission requests are decided").choices(APPROVALS).default("ask"),
+    )
+    .option("--deny <field=value>", "deny more calls, such as command='git push' (repeatable)", ruleOf("deny"))
+    .option("--ask <field=value>", "leave more calls to a person, such as kind=edit (repeatable)", ruleOf("ask"));
+}
+
+export function optionsFrom({ approve, deny = [], ask = [], timeout, network }: SelectionFlags): OpenOptions {
+  return { approve, rules: [...deny, ...ask], timeoutMs: timeout && timeout * 1000, network };
 }
 
 export function requestFrom(flags: SelectionFlags): Omit<SessionRequest, "agent"> {

@@ -1,15 +1,18 @@
 import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { parse, TomlError } from "smol-toml";
 import type * as z from "zod/mini";
 import { BUILT_IN, buildCatalog, type Catalog, type RowSettings } from "../catalog/index.ts";
 import { messageOf, Refusal } from "../core/failure.ts";
 import { field, present } from "../core/json.ts";
 import { expandHome } from "../core/paths.ts";
+import type { Rule } from "../core/rules.ts";
 import { type Network, OWN_LOGIN, type Provider, type TierId } from "../core/selection.ts";
 import { decodeText } from "../core/text.ts";
 import { configFile, type Folders } from "./folders.ts";
-import { agentSchema, type ConfigFile, configSchema, providerSchema } from "./schema.ts";
+import { agentSchema, type ConfigFile, configSchema, providerSchema, ruleSchema } from "./schema.ts";
+
+const DAY_SECONDS = 24 * 60 * 60;
 
 export interface Config {
   file: string;
@@ -19,6 +22,12 @@ export interface Config {
   leaseMs: number;
   silenceMs: number;
   timeoutMs: number;
+  ticketMs: number;
+  ticketHoldMs: number;
+  retentionMs: number | undefined;
+  /** A SQLite file or a PostgreSQL address. */
+  database: string;
+  rules: Rule[];
   providers: ReadonlyMap<string, Provider>;
   catalog: Catalog;
 }
@@ -36,17 +45,17 @@ export function loadConfig(folders: Folders): Config {
     ...args,
   ];
   const providers = Object.entries(settings.providers ?? {}).map(([name, table]): [string, Provider] => {
-    const { api, base_url, model, key_env = "", key_file, key_command } = table;
+    const { api, base_url, model, models, key_env = "", key_file, key_command } = table;
     const key = key_file
       ? { file: path(key_file) }
       : key_command
         ? { command: command(key_command) }
         : { env: key_env };
-    return [name, { name, api, baseUrl: new URL(base_url).href.replace(/\/+$/, ""), model, key }];
+    return [name, { name, api, baseUrl: new URL(base_url).href.replace(/\/+$/, ""), model, models, key }];
   });
   const rows = Object.entries(settings.agents ?? {}).map(([id, table]): [string, RowSettings] => {
-    const { command: written, env, pass_env, mounts, auth_method, ...defaults } = table;
-    const row = { env, passEnv: pass_env, mounts: mounts?.map(path), authMethod: auth_method };
+    const { command: written, env, pass_env, mounts, state, auth_method, ...defaults } = table;
+    const row = { env, passEnv: pass_env, mounts: mounts?.map(path), state, authMethod: auth_method };
     return [id, { ...row, command: written && command(written), defaults: present(defaults) }];
   });
   return {
@@ -57,6 +66,11 @@ export function loadConfig(folders: Folders): Config {
     leaseMs: (settings.lease_seconds ?? 30) * 1000,
     silenceMs: (settings.silence_seconds ?? 15 * 60) * 1000,
     timeoutMs: (settings.timeout_seconds ?? 4 * 60 * 60) * 1000,
+    ticketMs: (settings.ticket_seconds ?? 7 * DAY_SECONDS) * 1000,
+    ticketHoldMs: (settings.ticket_hold_seconds ?? 30 * 60) * 1000,
+    retentionMs: settings.retention_days === undefined ? undefined : settings.retention_days * DAY_SECONDS * 1000,
+    database: settings.database ?? join(folders.data, "ledger.db"),
+    rules: (settings.rules ?? []).map((rule) => ({ ...rule, workspace: rule.workspace && path(rule.workspace) })),
     providers: new Map(providers),
     catalog: buildCatalog(new Map(rows)),
   };
@@ -87,7 +101,8 @@ function readSettings(file: string): ConfigFile {
 function describe(issue: z.core.$ZodIssue, table: unknown): string[] {
   const path = issue.path.map(String);
   if (issue.code === "unrecognized_keys") {
-    const schema = path[0] === "providers" ? providerSchema : path[0] === "agents" ? agentSchema : configSchema;
+    const tables = { providers: providerSchema, agents: agentSchema, rules: ruleSchema };
+    const schema = tables[path[0] as keyof typeof tables] ?? configSchema;
     const known = Object.keys(schema.shape).join(", ");
     return issue.keys.map((key) => {
       const fix = key in configSchema.shape ? "Move it above the first [table]" : `Use one of ${known}`;
@@ -99,9 +114,8 @@ function describe(issue: z.core.$ZodIssue, table: unknown): string[] {
   return [`${path.join(".")} ${missing ? "is missing, and " : ""}${message}`];
 }
 
-function crossCheck({ providers = {}, agents = {}, database }: ConfigFile): string[] {
+function crossCheck({ providers = {}, agents = {} }: ConfigFile): string[] {
   const problems: string[] = [];
-  if (database) problems.push("database cannot be used: this version stores only in SQLite. Remove the line");
   if (OWN_LOGIN in providers) problems.push(`providers.${OWN_LOGIN} has the name of an agent's own login. Rename it`);
   for (const [id, { command, provider }] of Object.entries(agents)) {
     if (!command && !BUILT_IN.some((row) => row.id === id)) {

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { ACTIONS, RULE_FIELDS, TOOL_KINDS } from "../core/rules.ts";
 import { MODEL_APIS, NETWORKS, TIERS } from "../core/selection.ts";
 
 // Each error text completes "KEY ...", and says what to write instead.
@@ -11,6 +12,9 @@ const TABLE = "must be a table, with a [header] of its own";
 
 const variable = text.check(z.regex(/^[A-Za-z_]\w*$/, "must be the name of a variable, such as WORK_KEY"));
 const name = text.check(z.regex(/^[A-Za-z0-9][\w.-]*$/, "must be a name of letters, digits, dots, - and _"));
+const inHome = text.check(
+  z.regex(/^(?!.*(^|\/)\.{0,2}(\/|$))[^~]/, "must be a path inside the agent's home, such as .mine/sessions"),
+);
 const command = z.tuple([text], z.string("must be text in quotes"), 'must be a list, such as ["program", "--flag"]');
 const seconds = z.number("must be a number of seconds, without quotes").check(z.gte(0, "must not be negative"));
 const limit = seconds.check(z.gt(0, "must be more than 0"));
@@ -27,6 +31,7 @@ export const providerSchema = z
       api: oneOf(MODEL_APIS),
       base_url: url,
       model: z.optional(text),
+      models: z.optional(listOf(text, '["small", "large"]')),
       key_env: z.optional(variable),
       key_file: z.optional(text),
       key_command: z.optional(command),
@@ -46,6 +51,7 @@ export const agentSchema = z.strictObject(
     env: z.optional(z.record(variable, z.string("must be text in quotes"), 'must be a table, such as { A = "b" }')),
     pass_env: z.optional(listOf(variable, '["MINE_TOKEN"]')),
     mounts: z.optional(listOf(text, '["/opt/mine"]')),
+    state: z.optional(listOf(inHome, '[".mine/sessions"]')),
     auth_method: z.optional(text),
     sandbox: z.optional(oneOf(TIERS)),
     provider: z.optional(text),
@@ -56,16 +62,36 @@ export const agentSchema = z.strictObject(
   TABLE,
 );
 
+export const ruleSchema = z
+  .strictObject(
+    {
+      action: oneOf(ACTIONS),
+      kind: z.optional(oneOf(TOOL_KINDS)),
+      command: z.optional(text),
+      path: z.optional(text),
+      mcp: z.optional(text),
+      workspace: z.optional(text),
+    },
+    "must be a table, under a [[rules]] header of its own",
+  )
+  .check(z.refine((rule) => RULE_FIELDS.some((name) => rule[name]), `needs one of ${RULE_FIELDS.join(", ")}`));
+
 export const configSchema = z.strictObject({
   sandbox: z.optional(oneOf(TIERS)),
   network: z.optional(oneOf(NETWORKS)),
   allow_hosts: z.optional(listOf(text, '["*.example.com"]')),
-  database: z.optional(text),
+  database: z.optional(text.check(z.regex(/^postgres(ql)?:\/\//, "must be an address that starts with postgres://"))),
   workspaces: z.optional(text),
   idle_seconds: z.optional(seconds),
   lease_seconds: z.optional(limit),
   silence_seconds: z.optional(limit),
   timeout_seconds: z.optional(limit),
+  ticket_seconds: z.optional(limit),
+  ticket_hold_seconds: z.optional(limit),
+  retention_days: z.optional(
+    z.number("must be a number of days, without quotes").check(z.gte(0, "must not be negative")),
+  ),
+  rules: z.optional(z.array(ruleSchema, "must be tables, each under a [[rules]] header")),
   providers: z.optional(z.record(name, providerSchema, TABLE)),
   agents: z.optional(z.record(name, agentSchema, TABLE)),
 });

@@ -1,3 +1,4 @@
+import type { Message } from "./content.ts";
 import type { Failure } from "./failure.ts";
 import type { JsonObject } from "./json.ts";
 import type { Credential, ModelApi, Network, TierId } from "./selection.ts";
@@ -59,15 +60,40 @@ export interface RunEnded extends Ending {
   usage?: Tokens;
 }
 
+export interface PermissionAsked {
+  type: "permission.asked";
+  ticket: string;
+  call: ToolCall;
+  options: PermissionOption[];
+  /** Present if the request waits for an answer as a ticket. */
+  expiresAt?: string;
+  /** Why only a person may allow it. */
+  needsPerson?: string;
+}
+
+export interface PermissionDecided {
+  type: "permission.decided";
+  ticket: string;
+  decision: "allow" | "deny" | "cancelled";
+  by: string;
+  kind?: string;
+  reason?: string;
+}
+
+/** A `steer` joins the running turn where the agent can take it. A `queue` waits for the turn's end. */
+export type SteerMode = "steer" | "queue";
+
 export type EventBody =
-  | { type: "input"; text: string; delivery: "prompt" | "steered" | "queued" }
+  | ({ type: "input"; delivery: "prompt" | "steered" | "queued"; id?: string } & Message)
+  | ({ type: "input.delivered" | "input.withdrawn"; id: string } & Message)
   | RunStarted
   | { type: "text" | "thought"; text: string; messageId?: string; _meta?: unknown }
   | { type: "tool"; call: ToolCall }
   | { type: "plan"; entries: JsonObject[]; _meta?: unknown }
   | ({ type: "usage"; model?: string; requestedModel?: string } & Tokens)
-  | { type: "permission.asked"; ticket: string; call: ToolCall; options: PermissionOption[] }
-  | { type: "permission.decided"; ticket: string; decision: "allow" | "deny" | "cancelled"; by: string; kind?: string }
+  | PermissionAsked
+  | PermissionDecided
+  | { type: "run.waiting"; tickets: string[] }
   | { type: "notice" | "diagnostic"; text: string }
   | { type: "update"; update: JsonObject }
   | RunEnded;

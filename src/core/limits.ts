@@ -12,6 +12,11 @@ export const LIMITS = {
   transcriptItemChars: 4 * KiB,
   openToolCalls: 1000,
   eventsPerPage: 64,
+  pendingMessages: 100,
+  stateBytes: 64 * MiB,
+  stateFiles: 2000,
+  crashesPerRun: 5,
+  modelsListed: 200,
 
   probeMs: 20_000,
   probeOutputBytes: MiB,
@@ -20,6 +25,10 @@ export const LIMITS = {
   replayQuietMs: 500,
   replayTailQuietMs: 100,
   emptyTurnMs: 300,
+  lateSteerMs: 5000,
+  lingerQuietMs: 2000,
+  saveLagMs: 1000,
+  effortSurveyMs: 10_000,
   cancelGraceMs: 3000,
   exitGraceMs: 1000,
   terminateGraceMs: 2000,
@@ -33,7 +42,10 @@ export const LIMITS = {
   modelRetryBudgetMs: 8000,
 
   ledgerBusyMs: 10_000,
-  ledgerPollMs: 50,
+  ledgerQueryMs: 60_000,
+  ledgerPollMs: 25,
+  pollsPerSweep: 20,
+  signalMs: 10_000,
 } as const;
 
 export function formatBytes(bytes: number): string {

@@ -5,6 +5,10 @@ const KEY_SHAPES = /\b(?:sk-[\w*-]{8,}|AIza[\w-]{20,}|gh[opsu]_\w{16,}|ya29\.[\w
 const LABELLED =
   /(\bBearer\s+|(?:api[_-]?key|token|secret|password)["']?\s*[=:]\s*["']?|:\/\/[^\s/:@]+:(?=[^\s/@]+@))[^\s"',@]{6,}/gi;
 
+export function isSecretName(variable: string): boolean {
+  return /key|token|secret|pass|credential/i.test(variable);
+}
+
 /** Removes known secrets, and nothing else. */
 export function hideSecrets(text: string, secrets: readonly string[]): string {
   let result = text;

@@ -28,11 +28,21 @@ export interface Selection extends Choices {
   instructions?: string;
 }
 
+/** The values that an agent offers for one setting, however it spells the offer. */
+export interface Menu {
+  current: string | undefined;
+  items: { id: string; name: string; description?: string }[];
+}
+
+export type Menus = Partial<Record<keyof Choices, Menu>>;
+
 export interface Provider {
   name: string;
   api: ModelApi;
   baseUrl: string;
   model?: string;
+  /** More of its models, for a client's picker. */
+  models?: string[];
   key: { env: string } | { file: string } | { command: string[] };
 }
 

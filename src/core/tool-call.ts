@@ -45,3 +45,39 @@ export function quoteWord(word: unknown): string {
   const text = String(word);
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
+
+/** The folder in which a command is to run, where the agent names one. */
+export function folderOf({ rawInput }: ToolCall): string | undefined {
+  return ["cwd", "workdir", "dir_path"].flatMap((name) => textAt(rawInput, name) ?? [])[0];
+}
+
+/** Every file that a call names. */
+export function pathsOf(call: ToolCall): string[] {
+  const inputs = ["file_path", "filePath", "filepath", "path", "notebook_path"].map((name) =>
+    textAt(call.rawInput, name),
+  );
+  const all = [...diffsOf(call), ...(call.locations ?? [])].map((item) => textAt(item, "path"));
+  return [...new Set([...all, ...inputs].flatMap((path) => path || []))];
+}
+
+/** `server/tool` for a call of an MCP tool. Agents have no common way to say it, and one gives only `server_tool`. */
+export function mcpToolOf({ title = "", kind = "other", rawInput }: ToolCall): string | undefined {
+  const [server, tool] = [textAt(rawInput, "server"), textAt(rawInput, "tool")];
+  if (server && tool && title.startsWith("mcp.")) return `${server}/${tool}`;
+  // A command's title is the model's own text.
+  if (kind === "execute") return undefined;
+  const named =
+    /^mcp__(?<server>.+?)__(?<tool>\S+)$/.exec(title) ?? /^(?<tool>\S+) \((?<server>.+) MCP Server\)/.exec(title);
+  if (named?.groups) return `${named.groups.server}/${named.groups.tool}`;
+  return kind === "other" && /^[\w-]+_[\w-]+$/.test(title) ? title : undefined;
+}
+
+/** Equal for two calls that do exactly the same, whatever their ids and descriptions. */
+export function fingerprintOf(call: ToolCall): string {
+  const command = mcpToolOf(call) ? undefined : commandOf(call);
+  const diffs = diffsOf(call);
+  if (command !== undefined) return JSON.stringify([call.kind, command, folderOf(call)]);
+  const input = Object.entries(call.rawInput ?? {}).sort(([a], [b]) => a.localeCompare(b));
+  const flags = input.filter(([, value]) => typeof value === "boolean" && value);
+  return JSON.stringify([call.kind, ...(diffs.length > 0 ? [diffs, flags] : [call.title, input, pathsOf(call)])]);
+}

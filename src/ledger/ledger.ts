@@ -1,13 +1,19 @@
-import { Kysely, type Selectable, type Transaction } from "kysely";
+import type { Kysely, Selectable } from "kysely";
 import type { EventBody, LedgerEvent, Outcome } from "../core/events.ts";
 import { messageOf, Refusal } from "../core/failure.ts";
-import type { JsonObject } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
+import type { Rule } from "../core/rules.ts";
 import type { Selection } from "../core/selection.ts";
-import { migrate } from "./migrations.ts";
-import { openSqlite } from "./sqlite.ts";
+import { changeMemory, Memory, type MemoryChanges } from "./memory.ts";
+import { migrate, type Store } from "./migrations.ts";
+import { Signals } from "./signals.ts";
 import type { Tables } from "./tables.ts";
+import { changeWork, trackEvent, Work, type WorkChanges } from "./work.ts";
 
+const SESSION_TABLES = [
+  ...(["events", "runs", "tickets", "messages", "signals"] as const),
+  ...(["conversations", "states", "state_files"] as const),
+];
 // Six values a row, far below either database's limit on parameters.
 const ROWS_PER_INSERT = 500;
 
@@ -16,6 +22,8 @@ export interface SessionRecord {
   key: string;
   workspace: string;
   selection: Selection;
+  title: string | null;
+  grants: Rule[];
   createdAt: number;
   updatedAt: number;
   lastSeq: number;
@@ -27,6 +35,8 @@ export interface SessionRecord {
 /** The right to write a session's history. It ends when anyone takes a later epoch. */
 export interface Claim {
   session: string;
+  /** A session that is deleted and made again has the same name and epochs, but another key. */
+  key: string;
   epoch: number;
 }
 
@@ -41,41 +51,50 @@ export interface Draft {
   body: EventBody;
 }
 
-/** What one agent has of a session. */
-export interface Conversation {
-  agent: string;
-  /** The agent's own id for it. */
-  id: string;
-  workspace: string;
-  /** The agent knows the history up to here. */
-  seenSeq: number;
-  /** The models and options that the agent offered, for when a restored session does not repeat them. */
-  offers: JsonObject;
-  /** A digest of the standing prompt, where that had to be sent as part of a prompt. */
-  instructed?: string;
-}
-
-/** Stored with a batch of events, all or nothing. */
-export interface Changes {
-  session?: Pick<SessionRecord, "workspace" | "selection">;
-  /** Without `seenSeq`, the agent has seen all of this batch. */
-  conversation?: Omit<Conversation, "seenSeq"> & { seenSeq?: number };
-  release?: boolean;
+export interface Appended {
+  events: LedgerEvent[];
+  lastSeq: number;
 }
 
 export type LaunchRecord = Tables["launches"];
 
+/** Stored with a batch of events, all or nothing. */
+export interface Changes extends WorkChanges, MemoryChanges {
+  session?: Pick<SessionRecord, "workspace" | "selection">;
+  grants?: Rule[];
+  launch?: LaunchRecord;
+  release?: boolean;
+}
+
 /** The record of every session. Several processes may use one at the same time. */
 export class Ledger {
-  private constructor(private readonly db: Kysely<Tables>) {}
+  readonly work: Work;
+  readonly memory: Memory;
+  readonly signals: Signals;
 
-  static async open(file: string): Promise<Ledger> {
+  private readonly db: Kysely<Tables>;
+
+  private constructor(private readonly store: Store) {
+    const { db } = store;
+    this.db = db;
+    this.work = new Work(db);
+    this.memory = new Memory(db);
+    this.signals = new Signals(db);
+  }
+
+  /** Opens a SQLite file, or a PostgreSQL database by its address. */
+  static async open(place: string): Promise<Ledger> {
+    let store: Store | undefined;
     try {
-      const db = new Kysely<Tables>({ dialect: await openSqlite(file) });
-      await migrate(db);
-      return new Ledger(db);
+      store = isPostgres(place)
+        ? (await import("./postgres.ts")).openPostgres(place)
+        : await (await import("./sqlite.ts")).openSqlite(place);
+      await migrate(store);
+      return new Ledger(store);
     } catch (error) {
-      throw error instanceof Refusal ? error : new Refusal(`The ledger ${file} cannot be opened: ${messageOf(error)}`);
+      await store?.db.destroy();
+      if (error instanceof Refusal) throw error;
+      throw new Refusal(`The ledger ${describePlace(place)} cannot be opened: ${messageOf(error)}`);
     }
   }
 
@@ -125,35 +144,39 @@ export class Ledger {
       .updateTable("sessions")
       .set({ epoch, holder, held_until: Date.now() + leaseMs })
       .where("name", "=", seen.name)
+      .where("key", "=", seen.key)
       .where("epoch", "=", seen.epoch)
       .where("held_until", "=", seen.heldUntil)
       .executeTakeFirst();
-    return numUpdatedRows > 0 ? { session: seen.name, epoch } : undefined;
+    return numUpdatedRows > 0 ? { session: seen.name, key: seen.key, epoch } : undefined;
   }
 
-  async renew({ session, epoch }: Claim, leaseMs: number): Promise<void> {
+  async renew({ session, key, epoch }: Claim, leaseMs: number): Promise<void> {
     const { numUpdatedRows } = await this.db
       .updateTable("sessions")
       .set({ held_until: Date.now() + leaseMs })
       .where("name", "=", session)
+      .where("key", "=", key)
       .where("epoch", "=", epoch)
       .executeTakeFirst();
     if (numUpdatedRows === 0n) throw new ClaimLost(session);
   }
 
   /** Numbers and stores events. The epoch is checked in the same transaction, so a stale holder writes nothing. */
-  append({ session, epoch }: Claim, drafts: readonly Draft[], changes: Changes = {}): Promise<LedgerEvent[]> {
+  append({ session, key, epoch }: Claim, drafts: readonly Draft[], changes: Changes = {}): Promise<Appended> {
     return this.db.transaction().execute(async (tx) => {
       const now = Date.now();
       const head = await tx
         .updateTable("sessions")
         .set((row) => ({
           last_seq: row("last_seq", "+", drafts.length),
-          updated_at: now,
+          ...(drafts.length > 0 && { updated_at: now }),
           ...(changes.session && { ...changes.session, selection: JSON.stringify(changes.session.selection) }),
+          ...(changes.grants && { grants: JSON.stringify(changes.grants) }),
           ...(changes.release && { holder: null }),
         }))
         .where("name", "=", session)
+        .where("key", "=", key)
         .where("epoch", "=", epoch)
         .returning("last_seq")
         .execute();
@@ -172,13 +195,11 @@ export class Ledger {
       }
       const at = new Date(now).toISOString();
       const events = drafts.map(({ run, body }, index) => ({ seq: firstSeq + index, session, run, at, ...body }));
-      for (const event of events) if (event.run) await trackRun(tx, event.run, event);
-      if (changes.conversation)
-        await saveConversation(tx, session, {
-          ...changes.conversation,
-          seenSeq: changes.conversation.seenSeq ?? lastSeq,
-        });
-      return events;
+      for (const event of events) await trackEvent(tx, event);
+      await changeWork(tx, session, changes);
+      await changeMemory(tx, session, changes);
+      if (changes.launch) await tx.insertInto("launches").values(changes.launch).execute();
+      return { events, lastSeq };
     });
   }
 
@@ -193,7 +214,7 @@ export class Ledger {
     session: string,
     types: EventBody["type"][],
     afterSeq: number,
-    beforeSeq: number,
+    beforeSeq: number = Number.MAX_SAFE_INTEGER,
   ): AsyncGenerator<LedgerEvent> {
     const query = this.db.selectFrom("events").selectAll().where("session", "=", session).where("type", "in", types);
     // Most readers want only the last few, so pages start small.
@@ -211,22 +232,26 @@ export class Ledger {
     }
   }
 
-  /** Runs that have not ended, in one session or in all. */
-  openRuns(session?: string): Promise<Pick<Tables["runs"], "id" | "session" | "prompted">[]> {
-    const query = this.db.selectFrom("runs").select(["id", "session", "prompted"]).where("outcome", "is", null);
-    return (session === undefined ? query : query.where("session", "=", session)).execute();
+  /** Deletes a session with all that is stored of it. */
+  remove({ session, key, epoch }: Claim): Promise<void> {
+    return this.db.transaction().execute(async (tx) => {
+      const row = tx.deleteFrom("sessions").where("name", "=", session).where("key", "=", key);
+      const { numDeletedRows } = await row.where("epoch", "=", epoch).executeTakeFirst();
+      if (numDeletedRows === 0n) throw new ClaimLost(session);
+      for (const table of SESSION_TABLES) await tx.deleteFrom(table).where("session", "=", session).execute();
+    });
   }
 
-  async conversation(session: string, agent: string): Promise<Conversation | undefined> {
-    const query = this.db.selectFrom("conversations").select("data");
-    const row = await query.where("session", "=", session).where("agent", "=", agent).executeTakeFirst();
-    return row && { agent, ...JSON.parse(row.data) };
+  /** Gives the space of deleted sessions back to the disk. */
+  async compact(): Promise<void> {
+    await this.db.connection().execute(async () => this.store.compact?.());
   }
 
   launches(): Promise<LaunchRecord[]> {
     return this.db.selectFrom("launches").selectAll().execute();
   }
 
+  /** For a process that belongs to no session. Any other is added under its session's claim. */
   async addLaunch(launch: LaunchRecord): Promise<void> {
     await this.db.insertInto("launches").values(launch).execute();
   }
@@ -236,27 +261,13 @@ export class Ledger {
   }
 }
 
-async function trackRun(tx: Transaction<Tables>, id: string, event: LedgerEvent): Promise<void> {
-  if (event.type === "input" && event.delivery === "prompt") {
-    await tx.insertInto("runs").values({ id, session: event.session, first_seq: event.seq, prompted: 0 }).execute();
-  } else if (event.type === "run.started") {
-    await tx.updateTable("runs").set({ prompted: 1 }).where("id", "=", id).execute();
-  } else if (event.type === "run.ended") {
-    await tx.updateTable("runs").set({ outcome: event.outcome }).where("id", "=", id).execute();
-  }
+function isPostgres(place: string): boolean {
+  return /^postgres(ql)?:/.test(place);
 }
 
-async function saveConversation(
-  tx: Transaction<Tables>,
-  session: string,
-  { agent, ...rest }: Conversation,
-): Promise<void> {
-  const data = JSON.stringify(rest);
-  await tx
-    .insertInto("conversations")
-    .values({ session, agent, data })
-    .onConflict((conflict) => conflict.columns(["session", "agent"]).doUpdateSet({ data }))
-    .execute();
+/** Where a ledger is, without a password. */
+export function describePlace(place: string): string {
+  return isPostgres(place) ? place.replace(/\/\/.*@/, "//").replace(/\?.*/, "") : place;
 }
 
 function toSession(row: Selectable<Tables["sessions"]>): SessionRecord {
@@ -265,6 +276,8 @@ function toSession(row: Selectable<Tables["sessions"]>): SessionRecord {
     key: row.key,
     workspace: row.workspace,
     selection: JSON.parse(row.selection),
+    grants: JSON.parse(row.grants ?? "[]"),
+    title: row.title && JSON.parse(row.title),
     createdAt: row.created_at,
     updatedAt: row.updated_at,
     lastSeq: row.last_seq,

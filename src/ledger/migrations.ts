@@ -7,35 +7,63 @@ const STEPS: readonly string[][] = [
   [
     `create table sessions (
       name text primary key, key text not null, workspace text not null, selection text not null,
+      title text, grants text,
       created_at bigint not null, updated_at bigint not null, last_seq bigint not null,
       epoch bigint not null, holder text, held_until bigint not null)`,
     `create table runs (
-      id text primary key, session text not null, first_seq bigint not null, prompted integer not null, outcome text)`,
+      id text primary key, session text not null, first_seq bigint not null, prompted integer not null,
+      crashes integer not null, terms text, resumes text, outcome text)`,
     "create index runs_in_order on runs (session, first_seq)",
     "create index runs_open on runs (session) where outcome is null",
     `create table events (
       session text not null, seq bigint not null, run text, at bigint not null, type text not null, data text not null,
       primary key (session, seq))`,
+    `create table tickets (
+      id text primary key, session text not null, run text not null, seq bigint not null, expires_at bigint not null,
+      decision text)`,
+    "create index tickets_open on tickets (session) where decision is null",
+    `create table messages (
+      id text primary key, session text not null, position bigint not null, state text not null, data text not null)`,
+    "create index messages_in_order on messages (session, position)",
+    `create table signals (
+      id text primary key, session text not null, epoch bigint not null, at bigint not null, data text not null)`,
     `create table conversations (
       session text not null, agent text not null, data text not null, primary key (session, agent))`,
+    `create table states (
+      session text not null, agent text not null, data text not null, primary key (session, agent))`,
+    `create table state_files (
+      session text not null, agent text not null, path text not null, data bytea not null,
+      primary key (session, agent, path))`,
     "create table launches (id text primary key, session text not null, holder text not null, tier text not null)",
   ],
 ];
 
-async function versionOf(db: Kysely<Tables>): Promise<number> {
-  const version = (await db.selectFrom("format").select("version").executeTakeFirst())?.version ?? 0;
+export interface Store {
+  db: Kysely<Tables>;
+  hasFormat(db: Kysely<Tables>): Promise<boolean>;
+  /** Keeps other migrations out until the transaction ends. */
+  lock(tx: Kysely<Tables>): Promise<unknown>;
+  /** Gives the space of deleted rows back, where the database does not do that by itself. */
+  compact?(): void;
+}
+
+async function versionOf(store: Store, db: Kysely<Tables>): Promise<number> {
+  const row = (await store.hasFormat(db)) && (await db.selectFrom("format").select("version").executeTakeFirst());
+  const version = row ? row.version : 0;
   if (version <= STEPS.length) return version;
   throw new Refusal(
     `The ledger has format ${version}, from a newer Gangway; this one reads up to ${STEPS.length}. Run: npm install -g acp-gangway@latest`,
   );
 }
 
-export async function migrate(db: Kysely<Tables>): Promise<void> {
-  await sql`create table if not exists format (version integer not null)`.execute(db);
-  if ((await versionOf(db)) === STEPS.length) return;
-  await db.transaction().execute(async (tx) => {
-    // Read again under the write lock: another process may have got here first.
-    for (const statement of STEPS.slice(await versionOf(tx)).flat()) await sql.raw(statement).execute(tx);
+export async function migrate(store: Store): Promise<void> {
+  if ((await versionOf(store, store.db)) === STEPS.length) return;
+  await store.db.transaction().execute(async (tx) => {
+    await store.lock(tx);
+    // Read again under the lock: another process may have got here first.
+    const steps = STEPS.slice(await versionOf(store, tx));
+    await sql`create table if not exists format (version integer not null)`.execute(tx);
+    for (const statement of steps.flat()) await sql.raw(statement).execute(tx);
     await tx.deleteFrom("format").execute();
     await tx.insertInto("format").values({ version: STEPS.length }).execute();
   });

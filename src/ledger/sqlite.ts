@@ -1,32 +1,42 @@
-import { closeSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Dialect, SqliteDialect, type SqliteStatement } from "kysely";
+import { Kysely, SqliteDialect, type SqliteStatement, sql } from "kysely";
 import Database from "libsql";
 import { textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
+import type { Store } from "./migrations.ts";
+import type { Tables } from "./tables.ts";
 
 const CACHED_STATEMENTS = 200;
 
-export async function openSqlite(file: string): Promise<Dialect> {
+export async function openSqlite(file: string): Promise<Store> {
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   createPrivately(file);
   const database = new Database(file);
   // NORMAL survives the death of any process. A power cut can cost the last commits, but damages nothing.
   database.exec(`pragma busy_timeout = ${LIMITS.ledgerBusyMs}; pragma synchronous = normal`);
-  await useWriteAheadLog(database);
+  database.exec("pragma secure_delete = fast");
+  await useWriteAheadLog(database, file);
 
   const statements = new Map<string, SqliteStatement>();
-  const prepare = (sql: string): SqliteStatement => {
+  const prepare = (text: string): SqliteStatement => {
     if (statements.size > CACHED_STATEMENTS) statements.clear();
     // A deferred transaction that reads first fails at once, with no wait, if another process has written since.
     const statement =
-      statements.get(sql) ?? (database.prepare(sql === "begin" ? "begin immediate" : sql) as SqliteStatement);
-    statements.set(sql, statement);
+      statements.get(text) ?? (database.prepare(text === "begin" ? "begin immediate" : text) as SqliteStatement);
+    statements.set(text, statement);
     // SQLite rolls back by itself on a full disk, and a second rollback would hide that error behind its own.
-    return sql === "rollback" && !database.inTransaction ? prepare("select 1") : statement;
+    return text === "rollback" && !database.inTransaction ? prepare("select 1") : statement;
   };
-  return new SqliteDialect({ database: { prepare, close: () => database.close() } });
+  const dialect = new SqliteDialect({ database: { prepare, close: () => database.close() } });
+  return {
+    db: new Kysely<Tables>({ dialect }),
+    hasFormat: async (db) => (await sql`select 1 from sqlite_master where name = 'format'`.execute(db)).rows.length > 0,
+    // Every transaction here begins with the write lock.
+    lock: async () => {},
+    compact: () => database.exec("pragma incremental_vacuum; pragma wal_checkpoint(truncate)"),
+  };
 }
 
 /** SQLite gives its log files the mode of this one. An existing file is not opened: closing it would drop our locks. */
@@ -39,9 +49,11 @@ function createPrivately(file: string): void {
 }
 
 /** This one statement ignores the busy timeout when several processes make the file at once. */
-async function useWriteAheadLog(database: Database.Database): Promise<void> {
+async function useWriteAheadLog(database: Database.Database, file: string): Promise<void> {
   for (const deadline = Date.now() + LIMITS.ledgerBusyMs; ; await sleep(LIMITS.ledgerPollMs)) {
     try {
+      // Only a file with no pages yet can be given the means to shrink.
+      if (statSync(file).size === 0) database.exec("pragma auto_vacuum = incremental");
       database.exec("pragma journal_mode = wal");
       return;
     } catch (error) {

@@ -7,6 +7,10 @@ export interface Tables {
     key: string;
     workspace: string;
     selection: string;
+    /** The start of the first prompt, as JSON. */
+    title: string | null;
+    /** Rules that a person has granted for this session. */
+    grants: string | null;
     created_at: number;
     updated_at: number;
     last_seq: number;
@@ -18,13 +22,28 @@ export interface Tables {
     id: string;
     session: string;
     first_seq: number;
-    /** 1 once the prompt may have reached the agent. */
+    /** 1 once the current attempt's prompt may have reached the agent. */
     prompted: number;
+    /** How many processes have died with it unprompted. */
+    crashes: number;
+    /** What another process needs to go on with it. Dropped at its end. */
+    terms: string | null;
+    /** The answered ticket that its next attempt starts from. */
+    resumes: string | null;
     outcome: string | null;
   };
   events: { session: string; seq: number; run: string | null; at: number; type: string; data: string };
+  /** Permission requests that were put to a person. `seq` is the `permission.asked` event. */
+  tickets: { id: string; session: string; run: string; seq: number; expires_at: number; decision: string | null };
+  /** Messages that were accepted during a run, and that the agent does not have yet. */
+  messages: { id: string; session: string; position: number; state: string; data: string };
+  /** Requests from other processes to the holder of an epoch. */
+  signals: { id: string; session: string; epoch: number; at: number; data: string };
   /** What each agent knows of a session. */
   conversations: { session: string; agent: string; data: string };
+  /** Each agent's saved state: a list, and the files in it, gzipped. */
+  states: { session: string; agent: string; data: string };
+  state_files: { session: string; agent: string; path: string; data: Uint8Array };
   /** Agent processes that may be alive. */
   launches: { id: string; session: string; holder: string; tier: string };
 }

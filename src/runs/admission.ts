@@ -4,7 +4,7 @@ import { resolveKey } from "../broker/keys.ts";
 import { rowFor } from "../catalog/index.ts";
 import type { AgentRow } from "../catalog/row.ts";
 import { Refusal } from "../core/failure.ts";
-import { present } from "../core/json.ts";
+import { type JsonObject, present } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { hideSecrets } from "../core/redact.ts";
 import type { Credential, Environment, Mount, Network, Provider, Selection } from "../core/selection.ts";
@@ -14,18 +14,31 @@ import { realPath } from "../workspace/files.ts";
 import { UserHome } from "../workspace/home.ts";
 import { trustedPath } from "../workspace/view.ts";
 import type { Context } from "./context.ts";
-import { type Located, locate } from "./locate.ts";
-import { checkLogin, checkVersions, type ProbeSetting } from "./probes.ts";
+import { isPresent, type Located, locate } from "./locate.ts";
+import { checkLogin, checkService, checkVersions, type ProbeSetting } from "./probes.ts";
 import { mountsFor, type SessionRequest } from "./request.ts";
+
+/** A command that a client lends its agent's shell, and that talks to the client over the network. */
+export interface Loan {
+  /** Shown in a sandbox with all that they need to run. */
+  programs: string[];
+  /** Kept out of a sandbox, except for what a mount names. */
+  hidden: string[];
+}
 
 export interface Wanted extends Pick<SessionRequest, "mounts" | "env"> {
   selection: Selection;
   workspace: string;
   network?: Network;
+  loan?: Loan;
+  /** ACP descriptions of stdio servers, which the agent starts in its sandbox. */
+  mcpServers?: JsonObject[];
 }
 
 /** Proof that a selection can run here, with all that its launch needs. */
 export interface Admission extends Located {
+  wanted: Wanted;
+  authMethod: string | undefined;
   selection: Selection;
   workspace: string;
   row: AgentRow;
@@ -48,17 +61,19 @@ export interface Admission extends Located {
 export async function admit(context: Context, wanted: Wanted, signal?: AbortSignal): Promise<Admission> {
   const { config, folders } = context;
   const { selection, workspace } = wanted;
-  const row = rowFor(config.catalog, selection.agent);
+  const hostPath = trustedPath(context.env, workspace, folders.userHome);
+  const probing: ProbeSetting = { folders, env: { ...context.env, PATH: withNode(hostPath) }, signal };
+  const row = await serverFor(probing, rowFor(config.catalog, selection.agent), hostPath);
   const credential = selection.provider ? "managed" : "own";
   const network = wanted.network ?? config.network;
   checkFit(context, row, wanted, network);
   const provider = selection.provider ? providerFor(context, row, selection) : undefined;
   const mounts = mountsFor(context, [...(row.mounts ?? []).map((path) => ({ path })), ...(wanted.mounts ?? [])]);
-  const env = userVariables(context, row, wanted, credential);
+  const named = credential === "own" && row.authMethodVariable && context.env[row.authMethodVariable];
+  const authMethod = named || row.authMethod?.[credential];
+  const env = userVariables(context, row, wanted, authMethod);
 
-  const hostPath = trustedPath(context.env, workspace, folders.userHome);
   const located = locate(folders, row, hostPath);
-  const probing: ProbeSetting = { folders, env: { ...context.env, PATH: withNode(hostPath) }, signal };
   const tier = tiers[selection.sandbox];
   await tier.check(hostPath);
   const { versions, notices } = await checkVersions(probing, row, located.programs);
@@ -74,6 +89,8 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
   const realHome = credential === "own" && !tier.isolated && !row.quirks?.needsSessionHome;
   const admitted = {
     ...located,
+    wanted,
+    authMethod,
     selection,
     workspace,
     row,
@@ -101,8 +118,22 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
   const realHomeEnv = realHome
     ? { ...userHome.relocations(), HOME: folders.userHome, USER: context.env.USER }
     : undefined;
+  await checkService(probing, row, located.executable, { ...realHomeEnv, ...env });
   await checkLogin(probing, row, located.programs, { file, realHomeEnv });
   return { ...admitted, credential, realHome, loginFile: realHome ? undefined : file };
+}
+
+/** For an agent with two servers: the first, unless it is absent or too old and the other is there. */
+async function serverFor(probing: ProbeSetting, row: AgentRow, hostPath: string): Promise<AgentRow> {
+  const other = row.alternative?.row;
+  if (!other || !isPresent(probing.folders, other, hostPath)) return row;
+  try {
+    await checkVersions(probing, row, locate(probing.folders, row, hostPath).programs);
+    return row;
+  } catch (error) {
+    if (error instanceof Refusal) return other;
+    throw error;
+  }
 }
 
 /** The agents are Node scripts, and a desktop program's PATH often lacks Node. */
@@ -130,7 +161,7 @@ function checkFit(
 ): void {
   if (!row.tiers.includes(selection.sandbox)) {
     throw new Refusal(
-      `${row.title} cannot run in ${selection.sandbox}. Pass --sandbox with one of: ${row.tiers.join(", ")}`,
+      `${row.title} cannot run in ${selection.sandbox}. Pass --sandbox, or set sandbox under [agents.${row.id}] in ${config.file}, to one of: ${row.tiers.join(", ")}`,
     );
   }
   if (network !== "open") {
@@ -178,14 +209,15 @@ function userVariables(
   context: Context,
   row: AgentRow,
   wanted: Wanted,
-  credential: Credential,
+  authMethod: string | undefined,
 ): Record<string, string> {
-  const passed: Environment = Object.fromEntries((row.passEnv ?? []).map((name) => [name, context.env[name]]));
+  const names = [...(row.passEnv ?? []), ...(row.signInVariables?.(authMethod) ?? [])];
+  const passed: Environment = Object.fromEntries(names.map((name) => [name, context.env[name]]));
   const env = { ...row.env, ...present(passed), ...wanted.env } as Record<string, string>;
   const bad = Object.keys(env).find((name) => !/^[A-Za-z_]\w*$/.test(name) || env[name]?.includes("\0"));
   if (bad !== undefined) throw new Refusal(`"${bad}" cannot be passed as a variable.`);
   // A run is managed or on the agent's own login, never a mix.
-  if (credential === "managed") for (const name of row.login?.variables ?? []) delete env[name];
+  if (wanted.selection.provider) for (const name of row.login?.variables ?? []) delete env[name];
   return env;
 }
 

@@ -1,58 +1,94 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import type { RunEnded } from "../core/events.ts";
+import { toMessage } from "../core/content.ts";
+import type { Ending, EventBody } from "../core/events.ts";
 import { toFailure } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { TierId } from "../core/selection.ts";
-import type { Claim, LaunchRecord, SessionRecord } from "../ledger/ledger.ts";
+import type { Claim, LaunchRecord, Ledger, SessionRecord } from "../ledger/ledger.ts";
+import type { OpenRun, Ticket } from "../ledger/work.ts";
 import { tiers } from "../sandbox/index.ts";
 import type { Context } from "./context.ts";
 import { isKnownDead, thisProcess } from "./holder.ts";
 
+export const EXPIRED: Ending = {
+  outcome: "deadline",
+  reason: "Nobody answered its ticket in time. Raise the limit with ticket_seconds.",
+};
+
 export interface Held {
   claim: Claim;
+  /** As it was before the claim. */
   record: SessionRecord;
+  /** A run that has not ended: it waits on a ticket, or its prompt has not been sent. */
+  open?: OpenRun & { tickets: Ticket[] };
 }
 
 export function isHeld({ holder, heldUntil }: SessionRecord): boolean {
   return holder !== null && heldUntil > Date.now() && !isKnownDead(holder);
 }
 
-/** Waits for the session to be free, and claims it. The wait is bounded by the other run's own limits. */
-export async function acquire(
+/**
+ * Claims a session unless another holds it. Whoever claims one first stops any other agent in it,
+ * then settles what its last holder left. `own` is what this holder had before.
+ */
+export async function tryClaim(
   context: Context,
   name: string,
-  options: { signal: AbortSignal; onWait?(): void; ownLaunch?: string },
-): Promise<Held> {
-  for (let waited = false; ; waited = true) {
-    const held = await tryClaim(context, name, options.ownLaunch);
-    if (held) return held;
-    if (!waited) options.onWait?.();
-    await sleep(LIMITS.ledgerPollMs, undefined, { signal: options.signal });
-  }
-}
-
-/** Whoever claims a session first stops any other agent in it, then ends the run that its last holder left. */
-async function tryClaim(context: Context, name: string, ownLaunch?: string): Promise<Held | undefined> {
+  own: { claim?: Claim; launch?: string } = {},
+): Promise<Held | undefined> {
   const { ledger, config } = context;
   const record = await ledger.session(name);
-  const claim = record && !isHeld(record) && (await ledger.claim(record, thisProcess(), config.leaseMs));
-  if (!record || !claim) return undefined;
+  if (!record) return undefined;
+  const isOurs = own.claim?.epoch === record.epoch && own.claim.key === record.key;
+  const claim = (isOurs || !isHeld(record)) && (await ledger.claim(record, thisProcess(), config.leaseMs));
+  if (!claim) return undefined;
   for (const other of await ledger.launches()) {
-    if (other.session === name && other.id !== ownLaunch) await reap(context, other);
+    if (other.session === name && other.id !== own.launch) await reap(context, other);
   }
-  if (record.holder === null) return { claim, record };
-  const drafts = (await ledger.openRuns(name)).map((run) => ({ run: run.id, body: abandoned(run.prompted === 1) }));
-  await ledger.append(claim, drafts);
-  return { claim, record };
+  const [run] = await ledger.work.openRuns(name);
+  const open = run && { ...run, tickets: await ledger.work.tickets({ session: name }) };
+  const held = { claim, record, open };
+  return open && (await settle(ledger, held, open)) ? { claim, record } : held;
 }
 
-function abandoned(prompted: boolean): RunEnded {
-  if (prompted) {
-    const reason = "Gangway stopped during this run. What the agent did after the last event is not known.";
-    return { type: "run.ended", outcome: "indeterminate", reason };
+/** Returns whether that has ended the run. */
+async function settle(ledger: Ledger, { claim, record }: Held, open: NonNullable<Held["open"]>): Promise<boolean> {
+  const append = (bodies: EventBody[], crashes?: number): Promise<unknown> => {
+    const drafts = bodies.map((body) => ({ run: open.id, body }));
+    return ledger.append(claim, drafts, crashes ? { run: { id: open.id, crashes } } : {});
+  };
+  const end = (ending: Ending): Promise<boolean> => append(closing(open.tickets, ending)).then(() => true);
+  const crashed = record.holder !== null;
+  if (crashed) {
+    // The agent may have these, so they are history now, and are never sent again.
+    const sent = (await ledger.work.messages(record.name)).filter(({ state }) => state === "sending");
+    await append(sent.map(({ id, content }) => ({ type: "input", delivery: "steered", id, ...toMessage(content) })));
   }
-  const message = "Gangway stopped before the prompt was sent. Nothing ran.";
-  return { type: "run.ended", outcome: "failed", failure: toFailure({ class: "launch", message }, "launching") };
+  if (open.tickets.some(hasExpired)) return end(EXPIRED);
+  if (open.tickets.length > 0) {
+    if (crashed) await append([{ type: "run.waiting", tickets: open.tickets.map(({ ticket }) => ticket) }]);
+    return false;
+  }
+  if (open.prompted) {
+    const reason = "Gangway stopped during this run. What the agent did after the last event is not known.";
+    return end({ outcome: "indeterminate", reason });
+  }
+  if (!crashed) return false;
+  if (++open.crashes < LIMITS.crashesPerRun) return append([], open.crashes).then(() => false);
+  const message = `Gangway stopped ${open.crashes} times before it could send the prompt.`;
+  return end({ outcome: "failed", failure: toFailure({ class: "launch", message }, "launching") });
+}
+
+/** The events that end a run which has no agent. */
+export function closing(tickets: Ticket[], ending: Ending): EventBody[] {
+  return [...tickets.map(({ ticket }) => withdrawal(ticket)), { type: "run.ended", ...ending }];
+}
+
+export function withdrawal(ticket: string): EventBody {
+  return { type: "permission.decided", ticket, decision: "cancelled", by: "gangway" };
+}
+
+function hasExpired({ expiresAt }: Ticket): boolean {
+  return Date.parse(expiresAt) <= Date.now();
 }
 
 async function reap({ ledger }: Context, launch: LaunchRecord): Promise<void> {
@@ -60,14 +96,21 @@ async function reap({ ledger }: Context, launch: LaunchRecord): Promise<void> {
   await ledger.removeLaunch(launch.id);
 }
 
-/** Clears up after Gangway processes that are known to have died. */
+/** Settles a session's open run as far as that needs no agent, if nobody holds it. Returns false if someone does. */
+export async function settleIfFree(context: Context, name: string): Promise<boolean> {
+  const held = await tryClaim(context, name);
+  if (held) await context.ledger.append(held.claim, [], { release: true });
+  return held !== undefined;
+}
+
+/** Clears up after Gangway processes that are known to have died, and ends runs whose ticket has expired. */
 export async function sweep(context: Context): Promise<void> {
   const { ledger } = context;
   for (const launch of await ledger.launches()) if (isKnownDead(launch.holder)) await reap(context, launch);
-  for (const { session } of await ledger.openRuns()) {
+  for (const { session } of await ledger.work.openRuns()) {
     // A holder that is only asleep keeps its run until another one needs the session.
     const holder = (await ledger.session(session))?.holder;
-    const held = holder && isKnownDead(holder) ? await tryClaim(context, session) : undefined;
-    if (held) await ledger.append(held.claim, [], { release: true });
+    const isDue = holder ? isKnownDead(holder) : (await ledger.work.tickets({ session })).some(hasExpired);
+    if (isDue) await settleIfFree(context, session);
   }
 }

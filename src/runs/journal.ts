@@ -1,15 +1,17 @@
 import type { EventBody, LedgerEvent } from "../core/events.ts";
+import { messageOf } from "../core/failure.ts";
 import { hideSecrets } from "../core/redact.ts";
 import { deferred, unlessAborted } from "../core/waiting.ts";
-import type { Changes, Claim, Draft, Ledger } from "../ledger/ledger.ts";
+import { type Changes, type Claim, ClaimLost, type Draft, type Ledger } from "../ledger/ledger.ts";
 
 /**
  * Writes one session's events in order, a batch to a commit, and serves them to readers once they are stored.
  * A reader that falls behind is served from the ledger, so it holds up nobody and costs no memory.
  */
 export class Journal {
-  /** Managed keys, which must not be stored even if an agent or a user types one. */
-  keys: string[] = [];
+  /** The position of the last event that is known to be stored. */
+  lastSeq = 0;
+  readonly #keys = new Set<string>();
   #claim: Claim | undefined;
   #pending: Draft[] = [];
   #committed: Promise<LedgerEvent[]> = Promise.resolve([]);
@@ -28,9 +30,24 @@ export class Journal {
     return this.#claim;
   }
 
-  writeUnder(claim: Claim): void {
-    this.#claim = claim;
-    this.#committed = this.#committed.catch(() => []);
+  /** A managed key must not be stored, even if an agent or a user types it. */
+  hide(key: string | undefined): void {
+    if (key) this.#keys.add(JSON.stringify(key).slice(1, -1));
+  }
+
+  /** Takes a new claim between two commits, so that none is under way with the old one. */
+  reclaim<T extends { claim: Claim }>(take: () => Promise<T | undefined>): Promise<T | undefined> {
+    const before = this.#committed;
+    const taken = before.then(take, take).then((held) => {
+      this.#claim = held?.claim ?? this.#claim;
+      return held;
+    });
+    this.#committed = taken.then(
+      (held) => (held ? [] : before),
+      () => before,
+    );
+    this.#committed.catch(() => {});
+    return taken;
   }
 
   record(run: string | null, body: EventBody): void {
@@ -45,12 +62,18 @@ export class Journal {
 
   /** Stores what is pending, with `changes`, and gives those events. */
   commit(changes?: Changes): Promise<LedgerEvent[]> {
-    const claim = this.#claim;
     const drafts = this.#pending;
     this.#pending = [];
-    if (!claim || (drafts.length === 0 && !changes)) return this.#committed;
+    if (drafts.length === 0 && !changes) return this.#committed;
     this.#committed = this.#committed.then(async () => {
-      const events = await this.ledger.append(claim, this.#withoutKeys(drafts), changes);
+      if (!this.#claim) return [];
+      const safe = this.#withoutKeys({ drafts, messages: changes?.messages });
+      const { events, lastSeq } = await this.ledger
+        .append(this.#claim, safe.drafts, { ...changes, messages: safe.messages })
+        .catch((error) => {
+          throw error instanceof ClaimLost ? error : new Error(unwritable(error));
+        });
+      this.lastSeq = lastSeq;
       if (events.length > 0) this.#publish(events);
       return events;
     });
@@ -69,14 +92,14 @@ export class Journal {
     this.#changed.resolve();
   }
 
-  /** Every event after `afterSeq`, once and in order, until the journal is closed. */
-  async *watch(afterSeq: number, abandoned?: AbortSignal): AsyncGenerator<LedgerEvent> {
+  /** Every event after `afterSeq`, once and in order, until the journal is closed or `over` fires and none is left. */
+  async *watch(afterSeq: number, over?: AbortSignal): AsyncGenerator<LedgerEvent> {
     for (let cursor = afterSeq; ; ) {
       const latest = this.#latest;
       const lastSeq = latest.at(-1)?.seq ?? 0;
       if (cursor >= lastSeq) {
-        if (this.#closed) return;
-        await (abandoned ? unlessAborted(this.#changed.promise, abandoned) : this.#changed.promise);
+        if (this.#closed || over?.aborted) return;
+        await (over ? unlessAborted(this.#changed.promise, over).catch(() => {}) : this.#changed.promise);
         continue;
       }
       const page = latest[0]?.seq === cursor + 1 ? latest : await this.ledger.events(this.session, cursor);
@@ -89,14 +112,19 @@ export class Journal {
     }
   }
 
-  /** From a run's input at `seq` to its end. If `ended` rejects, that error follows the events that were stored. */
+  /** From `seq` to the run's end, or to where it was left. If `ended` rejects, that error follows the stored events. */
   async *watchRun(run: string, seq: number, ended: Promise<unknown>): AsyncGenerator<LedgerEvent> {
-    const abandonment = new AbortController();
-    ended.catch((error) => abandonment.abort(error));
-    for await (const event of this.watch(seq - 1, abandonment.signal)) {
+    const over = new AbortController();
+    ended.then(
+      () => over.abort(),
+      () => over.abort(),
+    );
+    for await (const event of this.watch(seq - 1, over.signal)) {
+      if (event.run !== run && event.type === "input") break;
       yield event;
       if (event.type === "run.ended" && event.run === run) return;
     }
+    await ended;
   }
 
   #publish(events: LedgerEvent[]): void {
@@ -105,11 +133,15 @@ export class Journal {
     this.#changed = deferred();
   }
 
-  #withoutKeys(drafts: Draft[]): Draft[] {
-    if (this.keys.length === 0) return drafts;
-    const inJson = this.keys.map((key) => JSON.stringify(key).slice(1, -1));
-    return JSON.parse(hideSecrets(JSON.stringify(drafts), inJson));
+  #withoutKeys<T>(value: T): T {
+    return this.#keys.size > 0 ? JSON.parse(hideSecrets(JSON.stringify(value), [...this.#keys])) : value;
   }
+}
+
+function unwritable(error: unknown): string {
+  const isFull = /disk is full|no space left/i.test(messageOf(error));
+  const remedy = isFull ? " Free some space, for example with: gangway gc" : "";
+  return `The run was stopped, because the ledger cannot be written: ${messageOf(error)}.${remedy}`;
 }
 
 type Piece = Extract<EventBody, { type: "text" | "thought" }>;

@@ -33,15 +33,30 @@ export function locate(folders: Folders, row: AgentRow, searchPath: string): Loc
   const folder = installFolder(folders, row);
   const installed = folder && existsSync(folder) ? join(realPath(folder) ?? folder, "node_modules/.bin") : undefined;
   const [main] = row.programs;
-  const path = installed ?? (isAbsolute(main.name) ? `${dirname(main.name)}:${searchPath}` : searchPath);
+  const searched = installed ?? (isAbsolute(main.name) ? `${dirname(main.name)}:${searchPath}` : searchPath);
   const programs: Record<string, string> = {};
-  for (const { name, bundled } of row.programs) {
+  for (const { name, bundled, beside, folders: usual = [] } of row.programs) {
+    const elsewhere = usual.map((folder) => join(folders.userHome, folder));
+    const first = realPath(programs[main.name] ?? main.name);
+    const path = beside && first ? dirname(first) : [searched, ...elsewhere].filter(Boolean).join(":");
     const found = path || isAbsolute(name) ? which.sync(name, { path, nothrow: true }) : null;
     if (found) programs[name] = found;
+    else if (beside && !bundled)
+      throw new Refusal(`${row.title} needs ${name} in ${path}. Put it there, from the same archive.`);
     else if (!bundled) throw missing(row, name, installed && folder);
   }
   const source = installed ? "installed" : isAbsolute(main.name) ? "config" : "path";
   return { source, executable: programs[main.name] ?? main.name, programs };
+}
+
+/** Whether the program that speaks ACP is there. The others may still be missing. */
+export function isPresent(folders: Folders, row: AgentRow, searchPath: string): boolean {
+  try {
+    return Boolean(locate(folders, { ...row, programs: [row.programs[0]] }, searchPath));
+  } catch (error) {
+    if (error instanceof Refusal) return false;
+    throw error;
+  }
 }
 
 function missing(row: AgentRow, name: string, damaged: string | undefined): Refusal {

@@ -22,6 +22,7 @@ export interface ProbeSetting {
   /** Holds PATH, and the variables that name the user's toolchains. */
   env: Environment;
   signal?: AbortSignal;
+  sparesDaemons?: boolean;
 }
 
 /** Changes when the file is replaced or rewritten. */
@@ -53,14 +54,14 @@ async function remembered(
 
 /** Runs a probe in an empty folder that is also its home, where no workspace's settings can reach it. */
 async function runProbe(
-  { folders, env, signal }: ProbeSetting,
+  { folders, env, ...limits }: ProbeSetting,
   command: [string, ...string[]],
   prepare?: (scratch: string) => Environment,
 ): Promise<Captured> {
   const scratch = mkdtempSync(join(tmpdir(), "gangway-probe-"));
   try {
     const base = { ...toolchainRoots(env, folders.userHome), PATH: env.PATH, HOME: scratch, TMPDIR: scratch };
-    const options = { cwd: scratch, env: { ...base, ...prepare?.(scratch) }, limitMs: LIMITS.probeMs, signal };
+    const options = { cwd: scratch, env: { ...base, ...prepare?.(scratch) }, limitMs: LIMITS.probeMs, ...limits };
     const { stdout, stderr, ...exit } = await capture(command, options);
     return { ...exit, stdout: stripVTControlCharacters(stdout), stderr: stripVTControlCharacters(stderr) };
   } finally {
@@ -130,4 +131,20 @@ export async function checkLogin(
     const cause = signedIn === false ? "is not signed in" : `may not be signed in: ${unclear}`;
     throw new Refusal(`${row.title} ${cause}. Run: ${signIn}\nOr use an API key, with --provider.`, "credential");
   });
+}
+
+/** Never remembered: a service can stop at any time. */
+export async function checkService(
+  setting: ProbeSetting,
+  { title, service, args }: AgentRow,
+  executable: string,
+  env: Environment,
+): Promise<void> {
+  if (!service) return;
+  const output = await runProbe(
+    { ...setting, sparesDaemons: true },
+    [executable, ...service.statusArgs(args)],
+    () => env,
+  );
+  if (!service.isUp(output)) throw new Refusal(`${title}'s ${service.title} is not running. ${service.remedy}`);
 }

@@ -8,7 +8,7 @@ import { type Mount, OWN_LOGIN, type Selection, TIERS, type TierId } from "../co
 import type { SessionRecord } from "../ledger/ledger.ts";
 import { tiers } from "../sandbox/index.ts";
 import { realPath } from "../workspace/files.ts";
-import type { Context } from "./context.ts";
+import type { Setting } from "./context.ts";
 
 /** What a caller asks for. What it leaves out comes from the session, then from the config. */
 export interface SessionRequest {
@@ -41,7 +41,7 @@ export function sessionNameFor(request: SessionRequest): string {
 }
 
 /** An empty string clears a remembered choice. */
-export function selectionFor({ config }: Context, request: SessionRequest, stored?: Selection): Selection {
+export function selectionFor({ config }: Setting, request: SessionRequest, stored?: Selection): Selection {
   const row = rowFor(config.catalog, request.agent);
   const { model, effort, mode, provider, sandbox, instructions } = request;
   const inherited: Partial<Selection> =
@@ -86,7 +86,7 @@ export function workspaceFor(request: SessionRequest, stored?: SessionRecord): s
   throw new Refusal(`The workspace ${asked} is not a folder. Name one with --cwd.`);
 }
 
-export function mountsFor({ folders }: Context, wanted: NonNullable<SessionRequest["mounts"]>): Mount[] {
+export function mountsFor({ folders }: Setting, wanted: NonNullable<SessionRequest["mounts"]>): Mount[] {
   return wanted.flatMap(({ path: written, writable }) => {
     const path = resolve(expandHome(written, folders.userHome));
     const source = realPath(path);

@@ -2,21 +2,41 @@ import { RpcError } from "../acp/errors.ts";
 import { faultOf } from "../agent/verdict.ts";
 import type { Ending, Tokens } from "../core/events.ts";
 import { type Fault, FaultError, messageOf, Refusal, type Stage, toFailure } from "../core/failure.ts";
+import type { Answer } from "../core/permissions.ts";
 import { formatSeconds } from "../core/text.ts";
 import { AwakeTimer, deferred } from "../core/waiting.ts";
+import type { Terms } from "./terms.ts";
 
 /** The state of one run: how far it has come, its two clocks, and the first reason to end it early. */
 export class Run {
-  readonly id = crypto.randomUUID();
   /** Resolves when the user will not wait for the agent's grace period. */
   readonly hurried = deferred();
+  /** Resolves when it becomes the session's current run, or never will. */
+  readonly begun = deferred();
+  /** While it is parked, resolves with the ticket that it goes on from. */
+  answered = deferred<string>();
   stage: Stage = "launching";
+  /** Whether the current attempt has sent its prompt. */
   prompted = false;
+  /** Past the point at which it could still deliver a message. */
+  isClosing = false;
+  discardsQueue = false;
+  /** The inbox position of the first message that is newer than the run. */
+  firstMessage = 0;
+  /** A ticket's answer, good for one call that is exactly the same. */
+  grant: { ticket: string; fingerprint: string; answer: Answer } | undefined;
   usage: Tokens | undefined;
   readonly #interruption = new AbortController();
+  #parking = new AbortController();
   #startedAt = performance.now();
   #whole: AwakeTimer | undefined;
   #silence: AwakeTimer | undefined;
+
+  constructor(
+    readonly terms: Terms,
+    readonly attended: boolean,
+    readonly id: string = crypto.randomUUID(),
+  ) {}
 
   /** Fires with an `Ending` as its reason. */
   get interrupted(): AbortSignal {
@@ -27,8 +47,37 @@ export class Run {
     return this.interrupted.reason;
   }
 
+  /** Fires when the agent is to be stopped while a ticket waits. That ends the attempt, and not the run. */
+  get parked(): AbortSignal {
+    return this.#parking.signal;
+  }
+
+  get isParked(): boolean {
+    return this.parked.aborted;
+  }
+
+  get takesMessages(): boolean {
+    return !this.isClosing && !this.interruption;
+  }
+
   get elapsedMs(): number {
     return Math.round(performance.now() - this.#startedAt);
+  }
+
+  begin(firstMessage: number): void {
+    const { timeoutMs } = this.terms;
+    this.firstMessage = firstMessage;
+    this.#startedAt = performance.now();
+    const reason = `The run reached its time limit of ${formatSeconds(timeoutMs)}. Raise it with --timeout.`;
+    this.#whole = new AwakeTimer(timeoutMs, () => this.interrupt({ outcome: "deadline", reason }));
+    this.begun.resolve();
+  }
+
+  /** This process has no more to do with it. */
+  retire(): void {
+    this.isClosing = true;
+    this.stopClocks();
+    this.begun.resolve();
   }
 
   interrupt(ending: Ending): void {
@@ -37,7 +86,20 @@ export class Run {
 
   cancel(): void {
     if (this.interrupted.aborted) this.hurried.resolve();
+    this.discardsQueue = true;
     this.interrupt({ outcome: "cancelled" });
+  }
+
+  park(): void {
+    this.#silence?.stop();
+    this.#parking.abort();
+  }
+
+  unpark(): void {
+    this.#parking = new AbortController();
+    this.answered = deferred();
+    this.prompted = false;
+    this.firstMessage = Infinity;
   }
 
   failed(fault: Fault): Ending {
@@ -61,15 +123,10 @@ export class Run {
     return this.failed(unexplained && !this.prompted ? { ...fault, class: "launch" } : fault);
   }
 
-  startClock(limitMs: number): void {
-    this.#startedAt = performance.now();
-    const reason = `The run reached its time limit of ${formatSeconds(limitMs)}. Raise it with --timeout.`;
-    this.#whole = new AwakeTimer(limitMs, () => this.interrupt({ outcome: "deadline", reason }));
-  }
-
   /** `explain` may know why the agent fell silent, such as a usage limit that it announced before it hung. */
   listen(limitMs: number, explain: () => Fault | undefined): void {
     const reason = `The agent was silent for ${formatSeconds(limitMs)}. Raise the limit with silence_seconds.`;
+    this.#silence?.stop();
     this.#silence = new AwakeTimer(limitMs, () => {
       const fault = explain();
       this.interrupt(fault ? this.failed(fault) : { outcome: "deadline", reason });

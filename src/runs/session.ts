@@ -1,289 +1,310 @@
-import { join } from "node:path";
-import type { Configured } from "../agent/configure.ts";
-import {
-  addTokens,
-  type Ending,
-  type EventBody,
-  type LedgerEvent,
-  type RunEnded,
-  type RunStarted,
-} from "../core/events.ts";
+import { isDeepStrictEqual } from "node:util";
+import { type Content, checkedContent, toMessage } from "../core/content.ts";
+import type { LedgerEvent, PermissionAsked, RunEnded, SteerMode } from "../core/events.ts";
 import { Refusal } from "../core/failure.ts";
-import { present } from "../core/json.ts";
-import { formatBytes, LIMITS } from "../core/limits.ts";
-import type { Answer } from "../core/permissions.ts";
-import { agentSelector } from "../core/selection.ts";
-import { AwakeTimer, deferred, LATE, unlessAborted, within } from "../core/waiting.ts";
-import type { Admission } from "./admission.ts";
-import { Approvals, type Policy } from "./approvals.ts";
-import { acquire } from "./claims.ts";
+import type { Menus } from "../core/selection.ts";
+import { deferred, unlessAborted } from "../core/waiting.ts";
+import type { Signal } from "../ledger/signals.ts";
+import { type Admission, admit } from "./admission.ts";
+import type { Reply, StoredReply } from "./approvals.ts";
+import { closing, type Held } from "./claims.ts";
 import type { Context } from "./context.ts";
-import { Journal } from "./journal.ts";
-import type { Launch, Place } from "./launch.ts";
+import { Driver } from "./driver.ts";
+import type { Place } from "./launch.ts";
+import { type Opening, storedOpening } from "./opening.ts";
+import { Parts } from "./parts.ts";
 import { Run } from "./run.ts";
-import { Supervisor } from "./supervisor.ts";
+import { withClaim } from "./tenure.ts";
+import { storedTerms, type Terms, termsFrom, wantedFrom } from "./terms.ts";
 
-const SPOKEN = new Set<EventBody["type"]>(["text", "thought", "tool", "plan"]);
-
-export interface SessionOptions {
-  policy: Policy;
+export interface SessionOptions extends Terms {
+  /** Someone sees the tickets. If not, a run that needs one stops its agent, and is left waiting in the ledger. */
+  attended: boolean;
   /** Zero stops the agent at the end of each run. */
   idleMs: number;
-  timeoutMs: number;
-  silenceMs: number;
   /** Another process has a run in this session, and ours waits for it. */
   onWait?(): void;
+  /** A run that an earlier process left goes first. Without this, nobody attends it. */
+  onRecovered?(run: AcceptedRun): void;
   onClose?(): void;
 }
 
 export interface AcceptedRun {
   id: string;
-  /** From the run's `input` to its `run.ended`. */
+  /** The run's events from here on, to its `run.ended` or until it is left waiting. */
   events(): AsyncIterable<LedgerEvent>;
-  /** Rejects only if the end could not be stored. */
-  ended: Promise<RunEnded>;
+  /** `undefined` if it was left waiting. Rejects only if the end could not be stored. */
+  ended: Promise<RunEnded | undefined>;
+}
+
+export class NoRunningTurn extends Refusal {
+  constructor() {
+    super("No turn is running.");
+  }
 }
 
 /** One session as this process holds it. Runs take turns, each under a claim of its own. */
 export class Session {
-  readonly #journal: Journal;
-  readonly #approvals: Approvals;
-  readonly #supervisor: Supervisor;
+  readonly parts: Parts;
   readonly #unfinished = new Set<Run>();
   #queue: Promise<unknown> = Promise.resolve();
-  #run: Run | undefined;
-  #idle: AwakeTimer | undefined;
-  #closing = false;
+  #closing: Promise<void> | undefined;
+  #admission: Admission;
 
   constructor(
     private readonly context: Context,
     readonly name: string,
-    readonly admission: Admission,
+    admission: Admission,
     private readonly options: SessionOptions,
   ) {
-    this.#journal = new Journal(context.ledger, name, (error) => this.#abandon(error));
-    this.#journal.keys = admission.managed ? [admission.managed.key] : [];
-    const record = (event: EventBody): void => this.#record(event);
-    this.#approvals = new Approvals({
-      record,
-      commit: () => this.#journal.commit(),
-      waiting: (isWaiting) => {
-        this.#run?.pauseClocks(isWaiting);
-        this.#idle?.pause(isWaiting);
-      },
-    });
-    this.#supervisor = new Supervisor(context, {
-      record,
-      stored: () => this.#journal.stored(),
-      alive: () => {
-        this.#run?.heard();
-        this.#idle?.restart();
-      },
-      permission: (call, offered, withdrawn) => {
-        const moot = this.#run ? AbortSignal.any([withdrawn, this.#run.interrupted]) : withdrawn;
-        return this.#approvals.decide(options.policy, call, offered, moot);
-      },
-      modelFailed: (fault) => {
-        const run = this.#run;
-        if (run?.prompted) run.interrupt(run.failed(fault));
-        return run?.prompted === true;
-      },
-    });
+    this.#admission = admission;
+    const { attended, idleMs } = options;
+    this.parts = new Parts(context, name, idleMs, () => ({
+      terms: this.#terms,
+      attended,
+      workspace: this.#admission.workspace,
+    }));
+    this.parts.journal.hide(admission.managed?.key);
+  }
+
+  get admission(): Admission {
+    return this.#admission;
+  }
+
+  get isBusy(): boolean {
+    return this.#unfinished.size > 0;
+  }
+
+  get #terms(): Terms {
+    const { approve, rules, timeoutMs } = this.options;
+    return { approve, rules, timeoutMs };
   }
 
   /** Resolves once the input is stored, which is after the session's earlier runs have ended. */
-  async send(text: string): Promise<AcceptedRun> {
-    if (this.#closing) throw new Refusal(`The session ${this.name} is closed.`);
-    if (!text.trim()) throw new Refusal("The prompt is empty.");
-    if (Buffer.byteLength(text) > LIMITS.promptBytes) {
-      throw new Refusal(`The prompt is longer than the limit of ${formatBytes(LIMITS.promptBytes)}.`);
-    }
-    const run = new Run();
-    const accepted = deferred<number>();
-    this.#unfinished.add(run);
-    const ended = this.#queue.then(() => this.#perform(run, text, accepted.resolve));
-    this.#queue = ended.catch(accepted.reject).finally(() => this.#unfinished.delete(run));
-    const seq = await accepted.promise;
-    return { id: run.id, ended, events: () => this.#journal.watchRun(run.id, seq, ended) };
+  async send(message: string | Content, id?: string): Promise<AcceptedRun> {
+    const content = checkedContent(message);
+    const run = new Run(this.#terms, this.options.attended);
+    const accepted = deferred<AcceptedRun>();
+    const ended = this.#inTurn(run, async (held, place) => {
+      const notice = await this.#recover(held, place, run, content);
+      const admission = this.#admission;
+      const { journal } = this.parts;
+      this.#begin(run);
+      this.parts.record({ type: "input", ...toMessage(content), delivery: "prompt", ...(id && { id }) });
+      const terms = storedTerms(run.terms, admission.wanted, this.context.env);
+      const seq = (await journal.commit({ run: { id: run.id, terms } })).at(-1)?.seq ?? 0;
+      accepted.resolve(this.#accepted(run, seq, ended));
+      return new Driver(this.parts, { run, admission, place, releases: true }).drive({ content, notice });
+    });
+    ended.catch(accepted.reject);
+    return accepted.promise;
+  }
+
+  /** Goes on with a run whose prompt was never sent, or whose ticket is answered, if there is one. */
+  resume(reply?: StoredReply): Promise<void> {
+    const errand = this.#errand();
+    return this.#inTurn(errand, async (held, place) => {
+      const { open } = held;
+      if (!reply) await this.#recover(held, place, errand, undefined);
+      else if (open?.tickets.some(({ ticket }) => ticket === reply.ticket))
+        await this.#retry(open, place, errand, reply);
+      await this.parts.journal.commit({ release: true });
+    });
+  }
+
+  /**
+   * Starts and configures the agent with no prompt, on `admission` if that is given. A refusal changes nothing.
+   * `adopts` is the agent's own id of a conversation that the session is to continue.
+   */
+  prepare(admission?: Admission, adopts?: string): Promise<Menus> {
+    const errand = this.#errand();
+    const { supervisor, journal, idleMs } = this.parts;
+    return this.#inTurn(errand, async (_, place) => {
+      const wanted = admission ?? this.#admission;
+      const { selection, workspace } = wanted;
+      journal.hide(wanted.managed?.key);
+      try {
+        const launch = await supervisor.ready(wanted, { ...place, adopts }, errand);
+        await unlessAborted(launch.agent.configure(selection), errand.interrupted);
+        this.#admission = wanted;
+        const conversation = adopts ? supervisor.conversation(launch) : undefined;
+        if (idleMs === 0) await supervisor.stop();
+        await journal.commit({ session: { selection, workspace }, conversation, release: true });
+        return launch.agent.menus;
+      } catch (error) {
+        // A refused choice leaves the agent fit for the earlier ones.
+        if (!(error instanceof Refusal)) await supervisor.stop();
+        await journal.commit({ release: true });
+        if (error instanceof Refusal) throw error;
+        const { failure } = errand.interruption ?? errand.failedBy(error);
+        throw new Refusal(supervisor.redact(failure?.message ?? "It was cancelled."), failure?.class);
+      }
+    });
+  }
+
+  /** Changes the choices during a run. A mode is set at once, and all else holds from the next run. */
+  async switchTo(admission: Admission): Promise<void> {
+    const { mode } = admission.selection;
+    const { run, supervisor, journal } = this.parts;
+    const live = run?.prompted && admission.row.id === this.#admission.row.id ? supervisor.launch : undefined;
+    if (mode && mode !== this.#admission.selection.mode) await live?.agent.configure({ mode });
+    journal.hide(admission.managed?.key);
+    this.#admission = admission;
+  }
+
+  /** Adds a message to the running turn, or queues it behind that. Resolves with its id once it is stored. */
+  async steer(message: string | Content, mode: SteerMode, id: string = crypto.randomUUID()): Promise<string> {
+    const content = checkedContent(message);
+    const run = [...this.#unfinished].find((one) => one.takesMessages);
+    if (run) await run.begun.promise;
+    if (!run?.takesMessages) throw new NoRunningTurn();
+    await this.parts.inbox.accept(id, content, mode);
+    return id;
+  }
+
+  /** Takes back a message. Returns false if it is too late. */
+  revoke(id: string): Promise<boolean> {
+    return this.parts.run ? this.parts.inbox.revoke(id) : Promise.resolve(false);
+  }
+
+  /** Every event after `afterSeq`, of any run or none, until the session is closed. */
+  watch(afterSeq: number): AsyncIterable<LedgerEvent> {
+    return this.parts.journal.watch(afterSeq);
   }
 
   waitingOn(ticket: string): AbortSignal | undefined {
-    return this.#approvals.waitingOn(ticket);
+    return this.parts.approvals.waitingOn(ticket);
   }
 
-  answer(ticket: string, answer: Answer, by = "user"): boolean {
-    return this.#approvals.answer(ticket, answer, by);
+  answer(ticket: string, reply: Reply): boolean {
+    return this.parts.approvals.answer(ticket, reply);
   }
 
-  /** Cancels the current run and those that wait. A second call ends the agent's grace period. */
+  withdrawTickets(which: (asked: PermissionAsked) => boolean = () => true): void {
+    this.parts.approvals.withdraw(which);
+  }
+
+  /** Cancels the current run, its queued messages and the runs that wait. A second call ends the grace period. */
   cancel(): void {
     for (const run of this.#unfinished) run.cancel();
   }
 
-  async close(): Promise<void> {
-    this.#closing = true;
-    for (const run of this.#unfinished) run.interrupt({ outcome: "cancelled" });
-    await this.#queue;
-    this.#idle?.stop();
-    await this.#supervisor.stop();
-    await this.#journal.close();
-    this.options.onClose?.();
-  }
-
-  #record(event: EventBody): void {
-    const run = this.#run;
-    if (run && event.type === "usage") run.usage = addTokens(run.usage, event);
-    // What a warm agent says before it has the prompt belongs to no run.
-    const owner = run && (run.prompted || !SPOKEN.has(event.type)) ? run.id : null;
-    this.#journal.record(
-      owner,
-      event.type === "diagnostic" ? { ...event, text: this.#supervisor.redact(event.text) } : event,
-    );
-  }
-
-  /** Work that cannot be recorded must not go on. */
-  #abandon(error: unknown): void {
-    if (this.#run) this.#run.interrupt(this.#run.failedBy(error));
-    else void this.#supervisor.stop();
-  }
-
-  async #perform(run: Run, text: string, accept: (seq: number) => void): Promise<RunEnded> {
-    const { ledger, config } = this.context;
-    const place = await this.#claim(run);
-    const { claim } = this.#journal;
-    const renewal = setInterval(
-      () => {
-        if (claim) ledger.renew(claim, config.leaseMs).catch((error) => this.#abandon(error));
-      },
-      Math.min(config.leaseMs / 3, 60_000),
-    );
-    this.#idle?.stop();
-    this.#run = run;
-    try {
-      run.startClock(this.options.timeoutMs);
-      this.#record({ type: "input", text, delivery: "prompt" });
-      const seq = (await this.#journal.commit()).at(-1)?.seq ?? 0;
-      accept(seq);
-      return await this.#attempt(run, text, seq, place);
-    } finally {
-      this.#run = undefined;
-      run.stopClocks();
-      clearInterval(renewal);
-      if (this.#supervisor.launch) this.#idle = new AwakeTimer(this.options.idleMs, () => void this.#supervisor.stop());
-    }
-  }
-
-  async #claim(run: Run): Promise<Place> {
-    const { context, name, admission } = this;
-    const before = this.#journal.claim;
-    run.interrupted.throwIfAborted();
-    if (!before) await context.ledger.createSession(name, admission.workspace, admission.selection);
-    const waiting = { signal: run.interrupted, onWait: this.options.onWait, ownLaunch: this.#supervisor.launch?.id };
-    const { claim, record } = await acquire(context, name, waiting);
-    // Someone else has had the session, so a warm agent's memory is out of date.
-    if (before && claim.epoch !== before.epoch + 1) await this.#supervisor.stop();
-    this.#journal.writeUnder(claim);
-    return { session: name, folder: join(context.folders.data, "sessions", record.key) };
-  }
-
-  async #attempt(run: Run, text: string, seq: number, place: Place): Promise<RunEnded> {
-    const { selection, workspace } = this.admission;
-    let launch: Launch | undefined;
-    let briefing: string[] = [];
-    let ending: Ending;
-    try {
-      launch = await this.#supervisor.ready(this.admission, place, run);
-      run.stage = "initializing";
-      const configured = await unlessAborted(launch.agent.configure(selection), run.interrupted);
-      briefing = await this.#supervisor.briefing(launch, this.name, seq);
-      run.interrupted.throwIfAborted();
-      // Stored first: after a crash, a run without this event is known never to have reached the agent.
-      this.#record(startedEvent(launch, configured));
-      await this.#journal.commit({
-        session: { selection, workspace },
-        conversation: this.#supervisor.conversation(launch),
-      });
-      ending = await this.#turn(run, launch, [...briefing, text]);
-    } catch (error) {
-      ending = run.interruption ?? run.failedBy(error);
-    }
-    run.stopClocks();
-    // Ends any permission request that the agent has left open.
-    run.interrupt(ending);
-    if (ending.outcome === "failed" || !run.prompted || this.options.idleMs === 0) await this.#supervisor.stop();
-    await this.#journal.commit();
-
-    const ended: RunEnded = {
-      type: "run.ended",
-      ...this.#explained(ending),
-      durationMs: run.elapsedMs,
-      ...present({ usage: run.usage }),
+  /** Cancels what runs, but keeps queued messages for the next run. */
+  close(): Promise<void> {
+    const close = async (): Promise<void> => {
+      for (const run of this.#unfinished) run.interrupt({ outcome: "cancelled" });
+      await this.#queue;
+      this.parts.setIdle(false);
+      await this.parts.supervisor.stop();
+      await this.parts.journal.close();
+      this.options.onClose?.();
     };
-    this.#record(ended);
-    this.#run = undefined;
-    // An agent that failed may not have kept its briefing, so it gets it again.
-    const informed = run.prompted && (ending.outcome !== "failed" || briefing.length === 0) ? launch : undefined;
-    if (informed) this.#supervisor.caughtUp(informed, seq);
-    const conversation = informed && { ...this.#supervisor.conversation(informed), seenSeq: undefined };
-    const stored = await this.#journal.commit({ conversation, release: true });
-    if (informed) this.#supervisor.caughtUp(informed, stored.at(-1)?.seq ?? seq);
-    return ended;
+    this.#closing ??= close();
+    return this.#closing;
   }
 
-  async #turn(run: Run, { agent }: Launch, texts: string[]): Promise<Ending> {
-    run.stage = "ready";
-    run.prompted = true;
-    run.listen(this.options.silenceMs, () => agent.reportedFault());
-    const turn = agent.prompt(texts.map((text) => ({ type: "text", text }))).then(({ usage, ...ending }) => {
-      // Behind the proxy, each call has been counted already.
-      if (usage && !this.admission.managed) this.#record({ type: "usage", ...usage });
-      return ending;
-    });
-    try {
-      return await unlessAborted(turn, run.interrupted);
-    } catch (error) {
-      const { interruption } = run;
-      if (!interruption) throw error;
-      if (interruption.outcome === "failed") {
-        agent.mute();
-        return interruption;
-      }
-      // Whatever the agent answers now, the run is over for our reason: some agents report a cancel as a success.
-      agent.cancel();
-      const answered = turn.catch(() => undefined);
-      const answer = await within(Promise.race([answered, run.hurried.promise]), LIMITS.cancelGraceMs);
-      if (answer === LATE)
-        this.#record({ type: "notice", text: "The agent ignored the cancel, so Gangway is stopping it." });
-      if (answer === LATE || !answer) await this.#supervisor.stop();
-      return interruption;
+  /** Stands in for a run where the agent is needed without one. */
+  #errand(): Run {
+    const errand = new Run(this.#terms, false);
+    errand.isClosing = true;
+    return errand;
+  }
+
+  #inTurn<T>(run: Run, work: (held: Held, place: Place) => Promise<T>): Promise<T> {
+    if (this.#closing) return Promise.reject(new Refusal(`The session ${this.name} is closed.`));
+    this.#unfinished.add(run);
+    const { onWait } = this.options;
+    const onSignal = (signal: Signal): Promise<unknown> => this.#obey(signal);
+    const done = this.#queue
+      .then(() =>
+        withClaim(this.parts, { admission: this.#admission, signal: run.interrupted, onWait, onSignal }, work),
+      )
+      .finally(() => this.#retire(run));
+    this.#queue = done.catch(() => {});
+    return done;
+  }
+
+  #begin(run: Run): void {
+    this.parts.run = run;
+    run.begin(this.parts.inbox.nextPosition);
+  }
+
+  #retire(run: Run): void {
+    run.retire();
+    this.#unfinished.delete(run);
+  }
+
+  #accepted(run: Run, seq: number, ended: AcceptedRun["ended"]): AcceptedRun {
+    return { id: run.id, ended, events: () => this.parts.journal.watchRun(run.id, seq, ended) };
+  }
+
+  async #obey(signal: Signal): Promise<void> {
+    const { run, inbox } = this.parts;
+    if (signal.kind === "answer") this.answer(signal.ticket, signal);
+    else if (signal.run !== run?.id) return;
+    else if (signal.kind === "cancel") run.cancel();
+    else if (run.takesMessages) {
+      await inbox.accept(signal.id, signal.content, "steer");
+      this.withdrawTickets();
     }
   }
 
-  /** Adds the remedy that only the session knows, and takes out secrets. */
-  #explained(ending: Ending): Ending {
-    const { failure } = ending;
-    if (!failure || failure.refusal) return ending;
-    const { row, managed } = this.admission;
-    const signIn = managed
-      ? `Check the key of [providers.${managed.provider.name}].`
-      : row.login && `Run: ${row.login.command}`;
-    const lines = [this.#supervisor.redact(failure.message), failure.class === "credential" && signIn];
-    return { ...ending, failure: { ...failure, message: lines.filter(Boolean).join("\n") } };
+  /** Deals with a run that an earlier holder left open. Gives a notice for the run of `next`, a new message. */
+  async #recover({ open }: Held, place: Place, by: Run, next: Content | undefined): Promise<string | undefined> {
+    if (!open) return undefined;
+    const { ledger } = this.context;
+    const end = async (reason: string): Promise<void> => {
+      const tickets = await ledger.work.tickets({ session: this.name });
+      for (const body of closing(tickets, { outcome: "cancelled", reason })) this.parts.journal.record(open.id, body);
+      await this.parts.journal.commit();
+    };
+    if (open.tickets.length === 0) {
+      const opening = await storedOpening(ledger, open);
+      if (isDeepStrictEqual(opening.content, next)) return end("The same prompt was sent again.").then(() => undefined);
+      if (await this.#retry(open, place, by)) return undefined;
+    }
+    if (!next) return undefined;
+    await end("A new message withdrew its ticket.");
+    return "This message withdraws the ticket that the last run was waiting on. That call has not run.";
   }
-}
 
-function startedEvent({ admission, agent }: Launch, { model, ...configured }: Configured): RunStarted {
-  const { row, credential, managed, selection, network, versions } = admission;
-  const { name, api, baseUrl: endpoint } = managed?.provider ?? {};
-  return {
-    type: "run.started",
-    agent: agentSelector(row.id),
-    model: model ?? null,
-    ...configured,
-    credential,
-    ...(name && api && endpoint && { provider: { name, api, endpoint } }),
-    sandbox: selection.sandbox,
-    network,
-    versions: Object.keys(versions).length > 0 ? versions : agent.identity,
-  };
+  /** Returns whether the run has ended. */
+  async #retry(open: NonNullable<Held["open"]>, place: Place, by: Run, reply?: StoredReply): Promise<boolean> {
+    const { attended, onRecovered } = this.options;
+    const run = new Run(termsFrom(open.terms), attended && onRecovered !== undefined, open.id);
+    if (by.interruption) run.interrupt(by.interruption);
+    this.#unfinished.add(run);
+    this.#begin(run);
+    const drive = async (): AcceptedRun["ended"] => {
+      const job = { run, place, releases: false };
+      let admission: Admission;
+      let opening: Opening;
+      try {
+        if (reply) await this.parts.approvals.answerStored(run, open.tickets, reply);
+        opening = await storedOpening(this.context.ledger, { ...open, resumes: reply?.ticket ?? open.resumes });
+        admission = await this.#admissionFor(open, run);
+      } catch (error) {
+        return new Driver(this.parts, { ...job, admission: this.#admission }).end(
+          run.interruption ?? run.failedBy(error),
+        );
+      }
+      this.parts.journal.hide(admission.managed?.key);
+      return new Driver(this.parts, { ...job, admission }).drive(opening);
+    };
+    await this.parts.journal.commit({});
+    const seq = this.parts.journal.lastSeq + 1;
+    const ended = drive().finally(() => this.#retire(run));
+    onRecovered?.(this.#accepted(run, seq, ended));
+    return (await ended) !== undefined;
+  }
+
+  /** A run is tried again exactly as it was asked for. What a client lends its agent, though, lasts for one process. */
+  #admissionFor({ terms }: NonNullable<Held["open"]>, run: Run): Admission | Promise<Admission> {
+    const { env } = this.context;
+    const ours = JSON.parse(JSON.stringify(storedTerms(run.terms, this.#admission.wanted, env))).wanted;
+    const theirs = terms.wanted as typeof ours;
+    const compared = ours.loan && theirs.loan ? ["selection", "workspace"] : Object.keys({ ...ours, ...theirs });
+    if (compared.every((key) => isDeepStrictEqual(ours[key], theirs[key]))) return this.#admission;
+    return admit(this.context, wantedFrom(terms, env), run.interrupted);
+  }
 }

@@ -1,13 +1,17 @@
 import { createHash } from "node:crypto";
+import { release, type } from "node:os";
+import { isDeepStrictEqual } from "node:util";
 import type { Saved } from "../agent/agent.ts";
 import { Breakage } from "../agent/connection.ts";
-import type { Stage } from "../core/failure.ts";
+import { messageOf, Refusal, type Stage } from "../core/failure.ts";
+import { LIMITS } from "../core/limits.ts";
 import { redact } from "../core/redact.ts";
 import { unlessAborted } from "../core/waiting.ts";
-import type { Conversation } from "../ledger/ledger.ts";
+import type { Conversation, MemoryChanges } from "../ledger/memory.ts";
 import type { Admission } from "./admission.ts";
 import type { Context } from "./context.ts";
 import { type Launch, type LaunchListener, launch, type Place } from "./launch.ts";
+import { AgentMemory } from "./memory.ts";
 import { transcript } from "./transcript.ts";
 
 /** Whoever needs the agent: usually a run. */
@@ -16,10 +20,14 @@ export interface Demand {
   readonly interrupted: AbortSignal;
 }
 
+/** The agent does not have a conversation that a session was to take over. */
+export class NothingToAdopt extends Refusal {}
+
 /** Keeps one session's agent: starts it, restores what it knew, and tells it what it has missed. */
 export class Supervisor {
   #launch: Launch | undefined;
   #known: Pick<Conversation, "seenSeq" | "instructed"> = { seenSeq: 0 };
+  #briefedAtCompaction = 0;
   #lostBecause: string | undefined;
   #stopping: Promise<void> = Promise.resolve();
   #secrets: string[] = [];
@@ -41,32 +49,36 @@ export class Supervisor {
   /** An agent with an open session: the warm one if it still fits, else a new one. */
   async ready(admission: Admission, place: Place, demand: Demand): Promise<Launch> {
     const warm = this.#launch;
-    if (warm) {
-      const unfit = whyUnfit(warm, admission);
-      if (!unfit) return warm;
-      this.#notice(`Starting ${admission.row.title} again: ${unfit}.`);
+    if (warm && serves(warm, admission)) {
+      const trouble = troubleWith(warm);
+      if (!trouble) return warm;
+      this.#notice(`Starting ${admission.row.title} again: ${trouble}.`);
     }
     await this.stop();
     for (const text of admission.notices) this.#notice(text);
-    const conversation = await this.context.ledger.conversation(place.session, admission.row.id);
     const progress = { restoring: false };
     try {
-      return await this.#start(admission, place, demand, conversation, progress);
+      return await this.#start(admission, place, demand, progress);
     } catch (error) {
-      if (!(error instanceof Breakage) || demand.interrupted.aborted) throw error;
       await this.stop();
+      if (!(error instanceof Breakage) || demand.interrupted.aborted) throw error;
       this.#notice(`${this.redact(error.message)}\nStarting it once more.`);
       // Saved state that breaks the agent would do so for ever, so the second try goes without it.
-      return this.#start(admission, place, demand, conversation, progress);
+      return this.#start(admission, place, demand, progress).catch(async (again) => {
+        await this.stop();
+        throw again;
+      });
     }
   }
 
   /** What must lead the next prompt: the standing prompt, and the history that the agent lacks. */
   async briefing(current: Launch, session: string, beforeSeq: number): Promise<string[]> {
-    const { row, selection } = current.admission;
+    const { row } = current.admission;
     const { seenSeq, instructed } = this.#known;
-    const history =
-      seenSeq < beforeSeq - 1 ? await transcript(this.context.ledger, session, seenSeq, beforeSeq) : undefined;
+    // A character can take three bytes, and the prompt needs room too.
+    const maxChars = Math.min(LIMITS.transcriptChars, (row.quirks?.maxPromptBytes ?? Infinity) / 5);
+    const range = { afterSeq: seenSeq, beforeSeq, maxChars };
+    const history = seenSeq < beforeSeq - 1 ? await transcript(this.context.ledger, session, range) : undefined;
     if (history) {
       this.#notice(
         this.#lostBecause
@@ -74,22 +86,35 @@ export class Supervisor {
           : `Gangway told ${row.title} from the ledger what has happened in this session that it has not seen.`,
       );
     }
-    const standing = digestOfInstructions(current) !== instructed && selection.instructions;
-    return [standing && `<instructions>\n${standing}\n</instructions>`, history].filter(
-      (part) => typeof part === "string",
-    );
+    this.#briefedAtCompaction = current.agent.compactions;
+    const standing = standingPrompt(current);
+    return [standing && digestOf(standing) !== instructed && standing, history].flatMap((part) => part || []);
   }
 
   /** The conversation as it stood before the last prompt. */
-  conversation({ agent, admission }: Launch): Conversation {
+  conversation({ agent, admission, memory }: Launch): Conversation {
     const { row, workspace } = admission;
-    return { ...this.#known, agent: row.id, id: agent.sessionId, workspace, offers: agent.offers.toJSON() };
+    const { seenSeq, instructed } = this.#known;
+    const offers = agent.offers.toJSON();
+    return { seenSeq, instructed, agent: row.id, id: agent.sessionId, workspace, offers, homeId: memory.homeId };
   }
 
   /** The agent has its briefing, and all up to `seenSeq`. */
   caughtUp(current: Launch, seenSeq: number): void {
-    this.#known = { seenSeq, instructed: digestOfInstructions(current) };
+    const standing = current.agent.compactions === this.#briefedAtCompaction ? standingPrompt(current) : undefined;
+    this.#known = { seenSeq, instructed: standing && digestOf(standing) };
     this.#lostBecause = undefined;
+  }
+
+  /** What is to be stored so that the agent can go on here or elsewhere. */
+  async memory(current: Launch): Promise<MemoryChanges> {
+    const conversation = this.conversation(current);
+    const state = await current.memory.snapshot(conversation, current.secrets).catch((error) => {
+      const { title } = current.admission.row;
+      this.#notice(`${title}'s state was not saved: ${messageOf(error)}. Elsewhere, it will be told the history.`);
+      return undefined;
+    });
+    return { conversation, state };
   }
 
   stop(): Promise<void> {
@@ -98,16 +123,16 @@ export class Supervisor {
     return this.#stopping;
   }
 
-  async #start(
-    admission: Admission,
-    place: Place,
-    demand: Demand,
-    conversation: Conversation | undefined,
-    progress: { restoring: boolean },
-  ): Promise<Launch> {
+  async #start(admission: Admission, place: Place, demand: Demand, progress: { restoring: boolean }): Promise<Launch> {
+    const { row, workspace } = admission;
     demand.interrupted.throwIfAborted();
     demand.stage = "launching";
-    const started = await launch(this.context, admission, { ...place, restoring: conversation?.id }, this.listener);
+    const memory = new AgentMemory(this.context.ledger, admission, place);
+    const recalled = await memory.recall();
+    if (recalled.restored) this.#notice(`Gangway restored ${row.title}'s saved state from the ledger.`);
+    const adopted = place.adopts && { agent: row.id, id: place.adopts, workspace, seenSeq: 0, offers: {} };
+    const conversation = adopted || recalled.conversation;
+    const started = await launch(this.context, admission, { ...place, memory }, this.listener);
     this.#launch = started;
     this.#secrets = started.secrets;
     demand.stage = "initializing";
@@ -117,13 +142,16 @@ export class Supervisor {
       let lost: string | undefined;
       if (progress.restoring) lost = "it broke down while loading it";
       // Agents find their history by the workspace's path.
-      else if (conversation && conversation.workspace !== admission.workspace) lost = "the workspace has moved";
+      else if (conversation && conversation.workspace !== workspace) lost = "the workspace has moved";
       else if (conversation) {
         progress.restoring = true;
         lost = await agent.restore(await this.#saved(place.session, conversation));
       }
       if (lost || !conversation) await agent.newSession();
-      return lost;
+      if (!lost || !adopted) return lost;
+      // That it could make a new one shows that the old one is gone, and not only out of reach.
+      await agent.closeSession();
+      throw new NothingToAdopt(lost);
     };
     this.#lostBecause = await unlessAborted(handshake(), demand.interrupted);
     this.#known = conversation && !this.#lostBecause ? conversation : { seenSeq: 0 };
@@ -140,14 +168,41 @@ export class Supervisor {
   }
 }
 
-function whyUnfit(warm: Launch, wanted: Admission): string | undefined {
+function troubleWith(warm: Launch): string | undefined {
   if (!warm.agent.isAlive) return "it has exited";
-  if (warm.loginIsStale()) return "its login was renewed outside the sandbox";
-  return warm.admission === wanted ? undefined : "its settings have changed";
+  return warm.loginIsStale() ? "its login was renewed outside the sandbox" : undefined;
 }
 
-/** Only for instructions that the row cannot deliver by itself. */
-function digestOfInstructions({ admission: { row, selection } }: Launch): string | undefined {
-  if (!selection.instructions || row.delivers?.includes("instructions")) return undefined;
-  return createHash("sha256").update(selection.instructions).digest("base64url");
+/** Whether a running agent can be given these choices over ACP. All else is fixed at its launch. */
+function serves({ admission: had, agent }: Launch, wanted: Admission): boolean {
+  if (had === wanted) return true;
+  const fixed = ({ wanted, selection, managed }: Admission): unknown => [
+    { ...wanted, selection: { ...selection, model: managed && selection.model, effort: undefined, mode: undefined } },
+    managed?.key,
+  ];
+  const { row, selection, managed } = wanted;
+  const settable = (setting: "model" | "effort"): boolean => {
+    const value = selection[setting];
+    if (value === had.selection[setting] && (setting === "effort" || !value)) return true;
+    if (setting === "effort" && row.delivers?.includes("effort")) return false;
+    if (!value) return setting === "effort";
+    // An agent that has the value from nowhere but its launch does not list it.
+    const needsLaunch = managed !== undefined || row.delivers?.includes(setting);
+    const listed = agent.menus[setting]?.items.some(({ id }) => id === value);
+    return !needsLaunch || listed || value === had.selection[setting];
+  };
+  return isDeepStrictEqual(fixed(had), fixed(wanted)) && settable("model") && settable("effort");
+}
+
+/** The standing prompt as it leads a prompt, for an agent that has no channel for it. */
+function standingPrompt({ admission: { row, selection, workspace }, agent }: Launch): string | undefined {
+  const { instructions } = selection;
+  if (!instructions || agent.can.instructionParams(instructions)) return undefined;
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const surroundings = `\n<environment>\nWorking directory: ${workspace}\nSystem: ${type()} ${release()} (${process.platform})\nTime zone: ${zone}\n</environment>`;
+  return `<instructions>\n${instructions}\n</instructions>${row.quirks?.knowsSurroundings ? "" : surroundings}`;
+}
+
+function digestOf(text: string): string {
+  return createHash("sha256").update(text).digest("base64url");
 }

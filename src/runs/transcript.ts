@@ -4,7 +4,7 @@ import { shorten } from "../core/text.ts";
 import { diffsOf, labelOf, resultOf } from "../core/tool-call.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 
-const TYPES = ["input", "run.started", "text", "tool", "run.ended"] as const;
+const TYPES = ["input", "input.delivered", "input.withdrawn", "run.started", "text", "tool", "run.ended"] as const;
 const HEADING =
   "This is the record of earlier turns in this conversation that you may not have seen. It is context only: do not repeat its actions. The new message follows it.";
 
@@ -12,15 +12,17 @@ const HEADING =
 export async function transcript(
   ledger: Ledger,
   session: string,
-  afterSeq: number,
-  beforeSeq: number,
+  { afterSeq, beforeSeq, maxChars }: { afterSeq: number; beforeSeq: number; maxChars: number },
 ): Promise<string | undefined> {
   const entries: { run: string | null; speaker: string; text: string }[] = [];
   const prompted = new Set<string | null>();
   const toldCalls = new Set<string>();
-  let room: number = LIMITS.transcriptChars;
+  const withdrawn = new Set<string | undefined>();
+  let room = maxChars;
   for await (const event of ledger.backwards(session, [...TYPES], afterSeq, beforeSeq)) {
     if (event.type === "run.started" || event.type === "text" || event.type === "tool") prompted.add(event.run);
+    if (event.type === "input.withdrawn") withdrawn.add(event.id);
+    if (event.type === "input" && (event.delivery === "queued" || withdrawn.has(event.id))) continue;
     if (event.type === "tool") {
       const id = `${event.run} ${event.call.toolCallId}`;
       if (toldCalls.has(id)) continue;
@@ -28,7 +30,7 @@ export async function transcript(
     }
     const [speaker, whole] = describe(event) ?? [];
     if (!speaker || !whole) continue;
-    const text = shorten(whole, LIMITS.transcriptChars / 2);
+    const text = shorten(whole, maxChars / 2);
     room -= text.length + speaker.length;
     if (room < 0) break;
     const next = entries.at(-1);
@@ -45,6 +47,7 @@ export async function transcript(
 function describe(event: LedgerEvent): [speaker: string, text: string] | undefined {
   switch (event.type) {
     case "input":
+    case "input.delivered":
       return ["user", event.text];
     case "text":
       return ["assistant", event.text];

@@ -10,7 +10,7 @@ import type { Launch, LaunchListener } from "./launch.ts";
 import { Run } from "./run.ts";
 import { Supervisor } from "./supervisor.ts";
 
-const DEAF: LaunchListener = {
+const DEAF: Omit<LaunchListener, "launching"> = {
   record: () => {},
   stored: async () => {},
   alive: () => {},
@@ -26,8 +26,8 @@ export async function trial<T>(
   look: (launch: Launch) => T | Promise<T>,
 ): Promise<T> {
   const scratch = realpathSync(mkdtempSync(join(tmpdir(), "gangway-trial-")));
-  const supervisor = new Supervisor(context, DEAF);
-  const run = new Run();
+  const supervisor = new Supervisor(context, { ...DEAF, launching: (launch) => context.ledger.addLaunch(launch) });
+  const run = new Run({ approve: "none", rules: [], timeoutMs: Infinity }, false);
   const cancel = (): void => run.cancel();
   signal.addEventListener("abort", cancel);
   try {
@@ -36,7 +36,9 @@ export async function trial<T>(
     const admission = await admit(context, { selection, workspace }, signal);
     const launch = await supervisor.ready(admission, { session: "", folder: join(scratch, "homes") }, run);
     await unlessAborted(launch.agent.configure(selection), signal);
-    return await unlessAborted(Promise.resolve(look(launch)), signal);
+    const seen = await unlessAborted(Promise.resolve(look(launch)), signal);
+    await unlessAborted(launch.agent.closeSession(), signal);
+    return seen;
   } catch (error) {
     signal.throwIfAborted();
     if (error instanceof Refusal) throw error;

@@ -15,14 +15,15 @@ export interface CaptureOptions {
   env: Environment;
   limitMs: number;
   signal?: AbortSignal;
+  sparesDaemons?: boolean;
   onOutput?(text: string): void;
 }
 
 /** Runs a helper command, such as a probe, on the host: bounded in time and output, and leaving nothing behind. */
 export async function capture(command: [string, ...string[]], options: CaptureOptions): Promise<Captured> {
-  const { cwd, env, limitMs, signal, onOutput } = options;
+  const { cwd, env, limitMs, signal, sparesDaemons, onOutput } = options;
   signal?.throwIfAborted();
-  const tree = local.spawn({ id: crypto.randomUUID(), command, cwd, env, mounts: [], hostPath: "" });
+  const tree = local.spawn({ id: crypto.randomUUID(), command, cwd, env, mounts: [], hostPath: "", sparesDaemons });
   tree.stdin.on("error", () => {}).end();
   const read = (stream: Readable): Promise<string> => {
     let kept = "";

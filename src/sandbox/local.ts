@@ -1,13 +1,16 @@
 import { spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { within } from "../core/waiting.ts";
-import { MARK_VARIABLE, MarkedTree, reapMarked } from "./marked-tree.ts";
+import { GROUP_VARIABLE, MARK_VARIABLE, MarkedTree, reapMarked } from "./marked-tree.ts";
 import { exitOf, type SpawnRequest, type Tier, type Tree } from "./tier.ts";
 
 // The build puts this entry beside every other file of the bundle.
 const REAPER = fileURLToPath(new URL("./reaper.js", import.meta.url));
 
-function spawnLocal({ id, command: [program, ...args], cwd, env }: SpawnRequest): Tree {
+function spawnLocal({ id, command, cwd, env, sparesDaemons }: SpawnRequest): Tree {
+  const [program = "", ...args] = sparesDaemons
+    ? ["/bin/sh", "-c", `${GROUP_VARIABLE}=$$. exec "$@"`, "sh", ...command]
+    : command;
   // Detached, so that Ctrl-C reaches Gangway alone and becomes an orderly cancel.
   const child = spawn(program, args, { cwd, env: { ...env, [MARK_VARIABLE]: id }, detached: true });
   const exited = exitOf(child);

@@ -2,6 +2,8 @@ import { LIMITS } from "../core/limits.ts";
 import { listProcesses, pollUntil, signal } from "./processes.ts";
 
 export const MARK_VARIABLE = "GANGWAY_LAUNCH";
+/** Where this is set, only the process group that it names belongs to the launch. A dot ends the number. */
+export const GROUP_VARIABLE = "GANGWAY_ONLY_GROUP";
 
 /**
  * The processes of one launch, where no kernel boundary holds them together. A member carries the launch's
@@ -15,10 +17,17 @@ export class MarkedTree {
   members(): number[] {
     const all = listProcesses();
     const mark = `${MARK_VARIABLE}=${this.id}`;
+    const spared = new Set<unknown>();
     const found = new Set(all.filter((one) => this.#known.get(one.pid) === one.started || one.carries(mark)));
     for (const member of found) {
+      if (member.carries(`${GROUP_VARIABLE}=`) && !member.carries(`${GROUP_VARIABLE}=${member.group}.`)) {
+        found.delete(member);
+        spared.add(member);
+        continue;
+      }
       this.#known.set(member.pid, member.started);
-      for (const one of all) if (one.parent === member.pid || one.group === member.pid) found.add(one);
+      for (const one of all)
+        if ((one.parent === member.pid || one.group === member.pid) && !spared.has(one)) found.add(one);
     }
     return [...found].map((member) => member.pid);
   }

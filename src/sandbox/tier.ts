@@ -12,6 +12,8 @@ export interface SpawnRequest {
   mounts: Mount[];
   /** The PATH on which the tier finds its own tools. */
   hostPath: string;
+  /** What detaches itself is a service of the user's, and stays. Only a tier with no isolation can grant that. */
+  sparesDaemons?: boolean;
 }
 
 export interface Exit {

@@ -1,7 +1,7 @@
 import type { AgentRow } from "../catalog/row.ts";
 import { Refusal } from "../core/failure.ts";
 import type { Credential, ModelApi, TierId } from "../core/selection.ts";
-import type { Context } from "../runs/context.ts";
+import type { Setting } from "../runs/context.ts";
 import { installCommand, type Located, locate } from "../runs/locate.ts";
 import { trustedPath } from "../workspace/view.ts";
 
@@ -19,17 +19,18 @@ export interface AgentSummary {
   credentials: readonly Credential[];
 }
 
-export function findAgent({ env, folders }: Context, row: AgentRow): Located | undefined {
+export function findAgent(context: Setting, row: AgentRow): Located | undefined {
+  const { env, folders } = context;
   try {
     return locate(folders, row, trustedPath(env, process.cwd(), folders.userHome));
   } catch (error) {
-    if (error instanceof Refusal) return undefined;
+    if (error instanceof Refusal) return row.alternative && findAgent(context, row.alternative.row);
     throw error;
   }
 }
 
 /** The catalog, with what is on disk. It starts no process. */
-export function listAgents(context: Context): AgentSummary[] {
+export function listAgents(context: Setting): AgentSummary[] {
   return [...context.config.catalog.values()].map((row) => {
     const found = findAgent(context, row);
     return {

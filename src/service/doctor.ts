@@ -3,6 +3,7 @@ import { rowFor } from "../catalog/index.ts";
 import type { AgentRow } from "../catalog/row.ts";
 import { Refusal } from "../core/failure.ts";
 import { OWN_LOGIN, type Selection } from "../core/selection.ts";
+import { describePlace } from "../ledger/ledger.ts";
 import { keyFor } from "../runs/admission.ts";
 import type { Context } from "../runs/context.ts";
 import { installCommand } from "../runs/locate.ts";
@@ -33,7 +34,7 @@ export async function* examine(context: Context, { signal, ...request }: DoctorO
     status: "ok",
     detail: existsSync(config.file) ? config.file : `defaults (no ${config.file})`,
   };
-  yield { subject: "ledger", status: "ok", detail: folders.data };
+  yield { subject: "ledger", status: "ok", detail: describePlace(config.database) };
   const tier = request.sandbox ?? (request.agent && rows[0]?.defaults?.sandbox) ?? config.sandbox;
   yield await finding(`sandbox ${tier}`, async () => {
     await tiers[tier || config.sandbox].check(hostPath);
@@ -80,7 +81,7 @@ async function examineAgent(
 
 function handshake(context: Context, selection: Selection, signal: AbortSignal): Promise<string> {
   return trial(context, selection, signal, ({ admission, agent }) => {
-    const versions = Object.keys(admission.versions).length > 0 ? admission.versions : agent.identity;
+    const versions = Object.keys(admission.versions).length > 0 ? admission.versions : agent.can.identity;
     const named = Object.entries(versions).map((entry) => entry.join(" "));
     return [[`handshake in ${selection.sandbox}`, ...named].join(", "), ...admission.notices].join("\n");
   });

@@ -1,14 +1,14 @@
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { foldersFor } from "../config/folders.ts";
+import { type Folders, foldersFor } from "../config/folders.ts";
 import { loadConfig } from "../config/load.ts";
 import type { LedgerEvent, Outcome } from "../core/events.ts";
 import { Refusal } from "../core/failure.ts";
 import { present } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
-import { agentSelector, type Environment, type Network, type TierId } from "../core/selection.ts";
-import { Ledger } from "../ledger/ledger.ts";
-import { admit } from "../runs/admission.ts";
+import type { Rule } from "../core/rules.ts";
+import { agentSelector, type Environment, type Selection, type TierId } from "../core/selection.ts";
+import { Ledger, type SessionRecord } from "../ledger/ledger.ts";
+import { type Admission, admit, type Wanted } from "../runs/admission.ts";
 import { isHeld, sweep } from "../runs/claims.ts";
 import type { Context } from "../runs/context.ts";
 import { type SessionRequest, selectionFor, sessionNameFor, workspaceFor } from "../runs/request.ts";
@@ -16,21 +16,25 @@ import { Session, type SessionOptions } from "../runs/session.ts";
 
 export interface SessionSummary {
   name: string;
+  title: string | null;
   agent: string;
   model: string | null;
   provider: string | null;
   sandbox: TierId;
   workspace: string;
-  /** `running`, the outcome of the last run, or `new`. */
-  state: Outcome | "running" | "new";
+  /** The outcome of the last run, unless one is open. `pending` is a run that no process has taken up again yet. */
+  state: Outcome | "running" | "waiting" | "pending" | "new";
   createdAt: string;
   updatedAt: string;
 }
 
-export interface OpenOptions extends Partial<SessionOptions> {
-  network?: Network;
+export interface AdmitOptions extends Pick<Wanted, "network" | "loan" | "mcpServers"> {
+  /** What fills the request's gaps, in place of the session's stored choices. `null` is nothing. */
+  base?: Selection | null;
   signal?: AbortSignal;
 }
+
+export type OpenOptions = Partial<SessionOptions> & AdmitOptions;
 
 /** The door to the engine, for the command line, the fronts and the library entry. */
 export class Engine {
@@ -38,74 +42,103 @@ export class Engine {
 
   private constructor(readonly context: Context) {}
 
-  static async open(env: Environment): Promise<Engine> {
-    const folders = foldersFor(env);
+  static async open(env: Environment, folders: Folders = foldersFor(env)): Promise<Engine> {
     const config = loadConfig(folders);
-    const ledger = await Ledger.open(join(folders.data, "ledger.db"));
+    await checkCommands(config.rules, `${config.file}: `);
+    const ledger = await Ledger.open(config.database);
     const context = { env, folders, config, ledger };
-    await sweep(context);
+    // A ledger that cannot be written must still open, to be read and to be cleared.
+    await sweep(context).catch(() => {});
     return new Engine(context);
   }
 
-  /** Admits the request, or throws a `Refusal`. Nothing is started or stored until the first `send`. */
-  async open(request: SessionRequest, { network, signal, ...options }: OpenOptions = {}): Promise<Session> {
+  /** Proves that exactly this can run, or throws a `Refusal`. */
+  async admit(request: SessionRequest, { base, signal, ...more }: AdmitOptions = {}): Promise<Admission> {
     const { context } = this;
+    const stored = request.session === undefined ? undefined : await context.ledger.session(request.session);
+    const selection = selectionFor(context, request, base === undefined ? stored?.selection : (base ?? undefined));
+    const { mounts, env } = request;
+    return admit(context, { selection, workspace: workspaceFor(request, stored), mounts, env, ...more }, signal);
+  }
+
+  /** Admits the request. Nothing is started or stored until the session is first used. */
+  async open(request: SessionRequest, options: OpenOptions = {}): Promise<Session> {
+    const { network, loan, mcpServers, base, signal, ...rest } = options;
     const name = sessionNameFor(request);
-    const stored = await context.ledger.session(name);
-    const selection = selectionFor(context, request, stored?.selection);
-    const wanted = {
-      selection,
-      workspace: workspaceFor(request, stored),
-      network,
-      mounts: request.mounts,
-      env: request.env,
-    };
-    const admission = await admit(context, wanted, signal);
-    const { idleMs, timeoutMs, silenceMs } = context.config;
-    const onClose = (): void => void this.#sessions.delete(session);
-    const session = new Session(context, name, admission, {
-      policy: "ask",
-      idleMs,
-      timeoutMs,
-      silenceMs,
+    await checkCommands(rest.rules ?? [], "");
+    return this.attach(name, await this.admit(request, { network, loan, mcpServers, base, signal }), rest);
+  }
+
+  attach(name: string, admission: Admission, options: Partial<SessionOptions>): Session {
+    const { idleMs, timeoutMs } = this.context.config;
+    const session: Session = new Session(this.context, name, admission, {
+      ...{ approve: "ask", rules: [], attended: true, idleMs, timeoutMs },
       ...present(options),
-      onClose,
+      onClose: () => void this.#sessions.delete(session),
     });
     this.#sessions.add(session);
     return session;
   }
 
+  find(name: string): Promise<SessionRecord | undefined> {
+    return this.context.ledger.session(name);
+  }
+
+  async require(name: string): Promise<SessionRecord> {
+    const record = await this.find(name);
+    if (record) return record;
+    throw new Refusal(`There is no session "${name}". To list them, run: gangway sessions`);
+  }
+
   async sessions(): Promise<SessionSummary[]> {
-    return (await this.context.ledger.sessions()).map((record) => ({
-      name: record.name,
-      agent: agentSelector(record.selection.agent),
-      model: record.selection.model ?? null,
-      provider: record.selection.provider ?? null,
-      sandbox: record.selection.sandbox,
-      workspace: record.workspace,
-      state: isHeld(record) ? "running" : (record.outcome ?? (record.lastSeq > 0 ? "running" : "new")),
-      createdAt: new Date(record.createdAt).toISOString(),
-      updatedAt: new Date(record.updatedAt).toISOString(),
-    }));
+    const { ledger } = this.context;
+    const waiting = new Set((await ledger.work.tickets()).map(({ session }) => session));
+    const open = new Set((await ledger.work.openRuns()).map(({ session }) => session));
+    return (await ledger.sessions()).map((record) => {
+      const active = waiting.has(record.name) ? "waiting" : isHeld(record) ? "running" : "pending";
+      return {
+        name: record.name,
+        title: record.title,
+        agent: agentSelector(record.selection.agent),
+        model: record.selection.model ?? null,
+        provider: record.selection.provider ?? null,
+        sandbox: record.selection.sandbox,
+        workspace: record.workspace,
+        state: open.has(record.name) ? active : (record.outcome ?? "new"),
+        createdAt: new Date(record.createdAt).toISOString(),
+        updatedAt: new Date(record.updatedAt).toISOString(),
+      };
+    });
   }
 
   /** A session's stored events. With `follow`, also those that any process adds, until that signal fires. */
-  async *history(name: string, follow?: AbortSignal): AsyncGenerator<LedgerEvent> {
-    const { ledger } = this.context;
-    if (!(await ledger.session(name)))
-      throw new Refusal(`There is no session "${name}". To list them, run: gangway sessions`);
-    for (let cursor = 0; !follow?.aborted; ) {
-      const page = await ledger.events(name, cursor);
+  async *history(name: string, follow?: AbortSignal, afterSeq: number = 0): AsyncGenerator<LedgerEvent> {
+    const { context } = this;
+    const { key } = await this.require(name);
+    for (let cursor = afterSeq, polls = 0; !follow?.aborted; ) {
+      const page = await context.ledger.events(name, cursor);
       yield* page;
       cursor = page.at(-1)?.seq ?? cursor;
       if (page.length > 0) continue;
       if (!follow) return;
       await sleep(LIMITS.ledgerPollMs);
+      if ((await this.find(name))?.key !== key) throw new Refusal(`The session "${name}" has been deleted.`);
+      // A run whose holder has died would otherwise never be seen to end.
+      if (++polls % LIMITS.pollsPerSweep === 0) await sweep(context);
     }
   }
 
   async close(): Promise<void> {
     await Promise.all([...this.#sessions].map((session) => session.close()));
     await this.context.ledger.close();
+  }
+}
+
+async function checkCommands(rules: Rule[], where: string): Promise<void> {
+  for (const { command } of rules) {
+    if (command === undefined || (await import("../core/shell.ts")).plainWords(command)) continue;
+    throw new Refusal(
+      `${where}The rule for "${command}" is not one plain command. Write one rule for each, such as command = "git push".`,
+    );
   }
 }

@@ -40,11 +40,12 @@ export async function openGangway(options: { env?: Environment } = {}): Promise<
   const engine = await Engine.open(options.env ?? process.env);
   return {
     async open({ approve, ...request }): Promise<Session> {
-      const session = await engine.open(request, { policy: approve });
+      const session = await engine.open(request, { approve });
       return {
         name: session.name,
-        send: (text) => session.send(text),
-        answer: (ticket, answer) => session.answer(ticket, answer),
+        // Its caller attends it, so it is never left waiting.
+        send: (text) => session.send(text) as Promise<Run>,
+        answer: (ticket, answer) => session.answer(ticket, { answer, by: "library" }),
         cancel: () => session.cancel(),
         close: () => session.close(),
       };

@@ -1,5 +1,5 @@
-import { lstatSync, mkdirSync, readdirSync, realpathSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, rmSync } from "node:fs";
+import { basename, dirname, isAbsolute, join } from "node:path";
 
 /** The path with its links resolved, or `undefined` if nothing can be reached there. */
 export function realPath(path: string): string | undefined {
@@ -39,4 +39,18 @@ export function vacate(root: string, relative: string): string {
   const path = join(root, relative);
   rmSync(path, { recursive: true, force: true });
   return path;
+}
+
+/** Where a write to `path` would land: links followed as far as anything exists, a dangling one included. */
+export function resolvedPath(path: string, linksLeft = 32): string {
+  const real = realPath(path);
+  if (real || path === dirname(path)) return real ?? path;
+  const folder = resolvedPath(dirname(path), linksLeft);
+  const entry = join(folder, basename(path));
+  try {
+    const target = linksLeft > 0 ? readlinkSync(entry) : undefined;
+    return target ? resolvedPath(isAbsolute(target) ? target : `${folder}/${target}`, linksLeft - 1) : entry;
+  } catch {
+    return entry;
+  }
 }

@@ -1,16 +1,6 @@
-import {
-  existsSync,
-  lstatSync,
-  mkdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
-import { dirname, join } from "node:path";
-import type { AgentRow, StateFile } from "../catalog/row.ts";
+import { existsSync, mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { AgentRow } from "../catalog/row.ts";
 import { isInside } from "../core/paths.ts";
 import type { Environment, Mount } from "../core/selection.ts";
 import { makeFolders, namesIn, realPath, vacate } from "./files.ts";
@@ -55,9 +45,9 @@ export class SessionHome {
     this.folder = realPath(folder) ?? folder;
   }
 
-  write(files: Record<string, string>): void {
+  write(files: Record<string, string>, mode = 0o600): void {
     for (const [relative, content] of Object.entries(files)) {
-      writeFileSync(vacate(this.folder, relative), content, { flag: "wx", mode: 0o600 });
+      writeFileSync(vacate(this.folder, relative), content, { flag: "wx", mode });
     }
   }
 
@@ -86,24 +76,5 @@ export class SessionHome {
     }
     const names = new Set([...namesIn(source), ...namesIn(makeFolders(this.folder, relative))]);
     for (const name of names) if (!name.startsWith(".")) this.show(join(relative, name), join(source, name));
-  }
-
-  mendState(row: AgentRow, sessionId: string): void {
-    if (!row.quirks?.mendState) return;
-    const files = (row.state ?? []).flatMap((relative) => {
-      makeFolders(this.folder, dirname(relative));
-      return this.#filesAt(relative);
-    });
-    for (const change of row.quirks.mendState(files, sessionId)) {
-      if ("remove" in change) rmSync(join(this.folder, change.remove));
-      else renameSync(join(this.folder, change.move), join(this.folder, change.to));
-    }
-  }
-
-  #filesAt(relative: string): StateFile[] {
-    const path = join(this.folder, relative);
-    const entry = lstatSync(path, { throwIfNoEntry: false });
-    if (entry?.isDirectory()) return namesIn(path).flatMap((name) => this.#filesAt(join(relative, name)));
-    return entry?.isFile() ? [{ path: relative, bytes: entry.size }] : [];
   }
 }

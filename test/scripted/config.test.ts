@@ -23,7 +23,9 @@ test.each([
   ["[agents.mine]", "agents.mine.command is missing"],
   ['[agents.mine]\ncommand = "mine --acp"', "agents.mine.command must be a list"],
   ['[agents.claude]\nprovider = "gone"', 'agents.claude.provider names "gone"'],
-  ['database = "postgres://me:private-part@db/x"', "stores only in SQLite"],
+  ['database = "mysql://me:private-part@db/x"', "must be an address that starts with postgres://"],
+  ['[[rules]]\naction = "deny"', "needs one of kind, command, path, mcp"],
+  ['[[rules]]\naction = "deny"\ncommand = "a | b"', "is not one plain command"],
   [Buffer.from('\ufeffsandbox = "local"', "utf16le"), "is not UTF-8 text"],
 ])("%j is refused with the file, the key and the fix", async (content, message) => {
   const world = new World();

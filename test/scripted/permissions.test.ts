@@ -20,10 +20,12 @@ test.each([
   expect(run.notices.includes("no way to allow just this call")).toBe(approve === "all" && decision === "deny");
 });
 
-test("an ask with no terminal is denied with a notice", async () => {
-  const run = await new World().scripted().play('say(await ask({ rawInput: { command: "rm -rf build" } }))');
-  expect([run.code, run.text]).toEqual([0, "reject_once"]);
-  expect(run.notices).toContain('Denied "rm -rf build": there is no terminal');
+test("an ask with no terminal becomes a ticket, and stops the agent", async () => {
+  const world = new World().scripted();
+  const run = await world.play('say(await ask({ rawInput: { command: "rm -rf build" } }))');
+  expect([run.code, run.text, run.of("run.ended")]).toEqual([3, "", []]);
+  expect(run.stderr).toContain(`gangway approve ${run.of("permission.asked")[0].ticket}`);
+  expect(world.processes()).toEqual([]);
 });
 
 test("the request is merged with what the agent said of the call before", async () => {

@@ -73,10 +73,10 @@ describe("at a terminal", () => {
   test("a question shows the command or the diff, takes the answer, and a bare Enter denies", async () => {
     const world = new World().scripted();
     const { shows, press, screen } = terminal(world, 'printf %s "$1" | gangway run fake --session s', ASKS);
-    await shows("Allow this once?");
+    await shows("Allow this?");
     expect(screen()).toContain("$ rm -rf build\\u001b[2K\\u000dls");
-    press("y");
-    await expect.poll(() => screen()).toMatch(/a\.js\n.*\n same *\n-old *\n\+new *\n.*Allow this once/s);
+    press("y", "Enter");
+    await expect.poll(() => screen()).toMatch(/a\.js\n.*\n same *\n-old *\n\+new *\n.*Allow this/s);
     press("Enter");
     await shows("exit 0");
     expect(screen()).toContain("got allow_once reject_once");
@@ -90,7 +90,7 @@ describe("at a terminal", () => {
   test("Ctrl-C at a question cancels the run", async () => {
     const world = new World().scripted();
     const { shows, press } = terminal(world, 'gangway run fake "$1" --session s', "say(await ask())");
-    await shows("Allow this once?");
+    await shows("Allow this?");
     press("C-c");
     await shows("exit 130");
     expect((await world.gangway("log", "s", "--json")).text).toBe("cancelled");
@@ -101,7 +101,7 @@ describe("at a terminal", () => {
     const script = `const answer = ask(); while (!fs.existsSync("go")) await delay(10);
       send({ method: "$/cancel_request", params: { requestId: 0 } }); say("was " + await answer)`;
     const { shows } = terminal(world, 'gangway run fake "$1"', script);
-    await shows("Allow this once?");
+    await shows("Allow this?");
     world.write("project/go", "");
     await shows("was cancelled");
     await shows("exit 0");

@@ -13,7 +13,7 @@ export function terminal(world: World, line: string, ...args: string[]) {
   );
   tmux("new-session", "-d", "-x", "120", "-y", "50", "-c", world.workspace, "sh", script, ...args);
   onTestFinished(() => void tmux("kill-server"));
-  const screen = (...flags: string[]) => tmux("capture-pane", "-p", "-J", ...flags);
+  const screen = (...flags: string[]) => tmux("capture-pane", "-p", "-J", ...flags).trimEnd();
   return {
     screen,
     shows: (text: string) => expect.poll(() => screen()).toContain(text),

@@ -1,0 +1,76 @@
+import type { AgentRow } from "../catalog/row.ts";
+import { type Content, sizeOf, textBlock } from "../core/content.ts";
+import { Refusal } from "../core/failure.ts";
+import { field, type JsonObject, objectsAt, textAt } from "../core/json.ts";
+import type { Steering } from "./turn.ts";
+
+/** What an agent can do, from its `initialize` result and its row. Nothing is found out by trying. */
+export class Capabilities {
+  constructor(
+    private readonly row: AgentRow,
+    private readonly hello: unknown,
+  ) {}
+
+  /** The name and version that the agent gives for itself. */
+  get identity(): Record<string, string> {
+    const version = textAt(this.hello, "agentInfo", "version");
+    return version ? { [textAt(this.hello, "agentInfo", "name") ?? this.row.id]: version } : {};
+  }
+
+  get authMethods(): string[] {
+    return objectsAt(this.hello, "authMethods").map((method) => String(method.id));
+  }
+
+  get loads(): boolean {
+    return this.#at("loadSession") === true;
+  }
+
+  has(method: "resume" | "close"): boolean {
+    return Boolean(this.#at("sessionCapabilities", method));
+  }
+
+  get steering(): Steering | undefined {
+    // Maka and the draft of the standard put it in different places.
+    const modes = this.#at("sessionCapabilities", "inject", "modes") ?? this.#at("session", "inject", "modes");
+    if (Array.isArray(modes) && modes.includes("steer")) return "inject";
+    return field(this.hello, "_meta", "steering", "supported") === true ? "steering" : this.row.steering;
+  }
+
+  /** What carries a standing prompt when a session is opened, if the agent has such a channel. */
+  instructionParams(instructions: string): JsonObject | undefined {
+    if (this.row.delivers?.includes("instructions")) return {};
+    const _meta = this.row.instructionsMeta?.(this.hello, instructions);
+    if (_meta) return { _meta };
+    if (!this.#at("sessionCapabilities", "systemPrompt")) return undefined;
+    return { systemPrompt: { mode: "append", content: [textBlock(instructions)] } };
+  }
+
+  takes(content: Content): boolean {
+    try {
+      return this.fit(content).length > 0;
+    } catch {
+      return false;
+    }
+  }
+
+  /** The same message in a form that the agent takes whole, or a refusal. */
+  fit(content: Content): Content {
+    const { title, quirks } = this.row;
+    if (quirks?.maxPromptBytes && sizeOf(content) > quirks.maxPromptBytes) {
+      throw new Refusal(`${title} cuts input off after ${quirks.maxPromptBytes} bytes. Send less, or name a file.`);
+    }
+    return content.map((block) => {
+      const needs = block.type === "resource" ? "embeddedContext" : String(block.type);
+      if (block.type === "text" || block.type === "resource_link" || this.#at("promptCapabilities", needs))
+        return block;
+      const text = textAt(block, "resource", "text");
+      if (text === undefined)
+        throw new Refusal(`${title} takes no ${block.type} content. Send the message without it.`);
+      return textBlock(`<resource uri=${JSON.stringify(textAt(block, "resource", "uri"))}>\n${text}\n</resource>`);
+    });
+  }
+
+  #at(...path: string[]): unknown {
+    return field(this.hello, "agentCapabilities", ...path);
+  }
+}

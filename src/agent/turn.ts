@@ -1,0 +1,162 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { RpcError } from "../acp/errors.ts";
+import type { Quirks } from "../catalog/row.ts";
+import type { Content } from "../core/content.ts";
+import type { Ending, EventBody, Tokens } from "../core/events.ts";
+import { field, type JsonObject, numberAt, present, textAt } from "../core/json.ts";
+import { LIMITS } from "../core/limits.ts";
+import { isFinished } from "../core/tool-call.ts";
+import { deferred, within } from "../core/waiting.ts";
+import type { Verdict } from "./verdict.ts";
+
+const POLL_MS = 20;
+/** For an agent that says when it works, this only bridges the gap between two turns. */
+const SIGNALLED_QUIET_MS = 300;
+
+export type Steering = "inject" | "steering" | "second-prompt";
+
+/** `unconfirmed`: it was sent and never answered, so it must not be sent again. */
+export type Steered = { outcome: "joined"; agentsId?: string } | { outcome: "declined" | "unconfirmed" };
+
+export interface TurnWire {
+  /** Sends a request about the session. */
+  call(method: string, params: JsonObject): Promise<unknown>;
+  cancel(): void;
+  isOpen(): boolean;
+  steering: Steering | undefined;
+  quirks: Quirks;
+}
+
+/** One prompt with the messages that join it. It ends once, when the agent has finished with all of them. */
+export class Turn {
+  readonly #answer = deferred<unknown>();
+  readonly #over = deferred<Steered>();
+  readonly #openCalls = new Set<string>();
+  #newest: Promise<unknown> | undefined;
+  #steering: Promise<unknown> | undefined;
+  #answered = false;
+  #cancelled = false;
+  /** A steer has been taken, and nothing shows that the prompt's answer covers its work. */
+  #uncovered: "until-output" | "for-good" | undefined;
+  #working: boolean | undefined;
+  #heardAt = 0;
+
+  constructor(
+    private readonly wire: TurnWire,
+    readonly verdict: Verdict,
+  ) {}
+
+  /** An error answer or a broken process is thrown. */
+  async run(prompt: Content): Promise<Ending & { usage?: Tokens }> {
+    try {
+      this.#prompt(prompt);
+      const result = await this.#answer.promise;
+      if (this.#steering) await within(this.#steering, LIMITS.lateSteerMs);
+      if (this.#uncovered === "for-good" || (this.#uncovered && !this.#cancelled)) await this.#linger();
+      const stopReason = field(result, "stopReason");
+      // Only a turn that looks empty waits, for output that trails its end.
+      if (stopReason === "end_turn") await within(this.verdict.output, LIMITS.emptyTurnMs);
+      return { ...this.verdict.ending(stopReason), ...present({ usage: tokensOf(result) }) };
+    } finally {
+      this.#over.resolve({ outcome: "unconfirmed" });
+    }
+  }
+
+  get takesSteers(): boolean {
+    return this.wire.steering !== undefined && !this.#answered && !this.#cancelled;
+  }
+
+  /** One at a time. Never rejects, and settles no later than the turn. */
+  steer(content: Content): Promise<Steered> {
+    if (!this.takesSteers) return Promise.resolve({ outcome: "declined" });
+    if (this.wire.steering === "second-prompt") {
+      this.#prompt(content);
+      return Promise.resolve({ outcome: "joined" });
+    }
+    const sent = this.#send(content).catch((): Steered => ({ outcome: "unconfirmed" }));
+    this.#steering = sent;
+    return Promise.race([sent, this.#over.promise]);
+  }
+
+  cancel(): void {
+    this.#cancelled = true;
+    this.wire.cancel();
+  }
+
+  see(event: EventBody): void {
+    this.verdict.see(event);
+    if (!this.#steering) return;
+    this.#heardAt = performance.now();
+    if (event.type === "update") this.#working = this.wire.quirks.isWorking?.(event.update) ?? this.#working;
+    else if (this.#uncovered === "until-output" && !this.#answered) this.#uncovered = undefined;
+    if (event.type !== "tool") return;
+    if (isFinished(event.call)) this.#openCalls.delete(event.call.toolCallId);
+    else this.#openCalls.add(event.call.toolCallId);
+  }
+
+  /** The agent has the answer to its request about this call, and may never report on the call again. */
+  answered(toolCallId: string): void {
+    this.#heardAt = performance.now();
+    this.#openCalls.delete(toolCallId);
+  }
+
+  /** Only the newest prompt's answer ends the turn: an earlier one may be answered while its work goes on. */
+  #prompt(prompt: Content): void {
+    const request = this.wire.call("session/prompt", { prompt });
+    this.#newest = request;
+    const settle = (): void => {
+      if (this.#newest !== request) return;
+      this.#answered = true;
+      this.#answer.resolve(request);
+    };
+    request.then(settle, settle);
+  }
+
+  async #send(content: Content): Promise<Steered> {
+    this.#uncovered ??= "until-output";
+    const injects = this.wire.steering === "inject";
+    const result = await (injects
+      ? this.wire.call("session/inject", { mode: "steer", content })
+      : this.wire.call("_session/steering", {
+          prompt: content,
+          _meta: { steering: { idleBehavior: "promptRequired" } },
+        })
+    ).catch((error) => {
+      if (!(error instanceof RpcError)) throw error;
+    });
+    const agentsId = textAt(result, "messageId");
+    const outcome = injects ? agentsId && "injected" : textAt(result, "outcome");
+    if (outcome !== "injected" && outcome !== "startedNewTurn") {
+      if (this.#uncovered === "until-output") this.#uncovered = undefined;
+      return { outcome: "declined" };
+    }
+    if (outcome === "startedNewTurn" || this.#answered) {
+      this.#uncovered = "for-good";
+      if (this.#cancelled) this.wire.cancel();
+    }
+    return { outcome: "joined", agentsId };
+  }
+
+  /** Watches work that no answer will end. The run's own limits bound the wait. */
+  async #linger(): Promise<void> {
+    this.#heardAt = performance.now();
+    const goesOn = (): boolean => {
+      const quietMs = this.#working === undefined && !this.#cancelled ? LIMITS.lingerQuietMs : SIGNALLED_QUIET_MS;
+      const busy = this.#working ?? (this.#openCalls.size > 0 && !this.#cancelled);
+      return busy || performance.now() - this.#heardAt < quietMs;
+    };
+    while (this.wire.isOpen() && goesOn()) await sleep(POLL_MS);
+  }
+}
+
+function tokensOf(result: unknown): Tokens | undefined {
+  // Gemini reports only under `_meta`.
+  const usage = field(result, "usage") ?? field(result, "_meta", "quota", "token_count");
+  const inputTokens = numberAt(usage, "inputTokens") ?? numberAt(usage, "input_tokens");
+  if (inputTokens === undefined) return undefined;
+  return {
+    inputTokens: inputTokens + (numberAt(usage, "cachedWriteTokens") ?? 0),
+    outputTokens: numberAt(usage, "outputTokens") ?? numberAt(usage, "output_tokens") ?? 0,
+    cachedReadTokens: numberAt(usage, "cachedReadTokens") ?? 0,
+  };
+}

@@ -1,0 +1,178 @@
+import { basename, isAbsolute, join } from "node:path";
+import picomatch from "picomatch";
+import type { ToolCall } from "./events.ts";
+import { expandHome, isInside } from "./paths.ts";
+import { type Action, describeRule, type Rule } from "./rules.ts";
+import { plainWords, readCommandLine, type SimpleCommand } from "./shell.ts";
+import { commandOf, folderOf, mcpToolOf, pathsOf, quoteWord } from "./tool-call.ts";
+
+const FILE_KINDS = /^(read|edit|delete|move)$/;
+const MAX_FOLDERS = 16;
+
+export interface Site {
+  workspace: string;
+  home: string;
+  /** The path with its links followed, also if its end does not exist yet. */
+  resolve(path: string): string;
+}
+
+/** `action` is absent where no rule decides. */
+export interface Judgement {
+  action?: Action;
+  why?: string;
+}
+
+/** One thing that a call does. A path of `undefined` is one that cannot be known. */
+interface Act {
+  kind: string;
+  command?: SimpleCommand;
+  /** The one file that it is about, under each name that it may have. */
+  target?: (string | undefined)[];
+  /** Arguments that may be paths. They can count against a call, never for it. */
+  mentions?: (string | undefined)[];
+  mcp?: string;
+  /** It needs no rule to allow it. */
+  isHarmless?: boolean;
+  isUnclear?: boolean;
+}
+
+type Match = "yes" | "maybe" | "no";
+
+/** The strictest match wins, and a call is allowed only if each of its parts is. */
+export function judge(allRules: readonly Rule[], call: ToolCall, site: Site): Judgement {
+  const rules = allRules.filter((rule) => !rule.workspace || isInside(site.workspace, site.resolve(rule.workspace)));
+  const acts = actsOf(call, site);
+  const first = (actions: Action[], match: Match): Rule | undefined =>
+    rules.find((rule) => actions.includes(rule.action) && acts.some((act) => forbids(rule, act, site) === match));
+  const sure = first(["deny"], "yes") ?? first(["ask"], "yes");
+  if (sure) return { action: sure.action, why: `the rule ${describeRule(sure)}` };
+  const unsure = first(["deny", "ask"], "maybe");
+  if (unsure) return { action: "ask", why: `it cannot be told whether the rule ${describeRule(unsure)} applies` };
+  const needed = acts.filter((act) => !act.isHarmless);
+  const allowed = (act: Act): boolean => rules.some((rule) => rule.action === "allow" && allows(rule, act, site));
+  return needed.length > 0 && needed.every(allowed) ? { action: "allow" } : {};
+}
+
+/** The narrowest rules that allow this call, or none if rules cannot describe it. */
+export function rulesAllowing(call: ToolCall, site: Site): Rule[] {
+  const literal = (text: string): string => text.replace(/[\\*?[\]{}()!+@|]/g, "\\$&");
+  const rules = actsOf(call, site)
+    .filter((act) => !act.isHarmless)
+    .map(({ kind, command, target, mcp }): Rule => {
+      if (command) return { action: "allow", command: command.words.map(quoteWord).join(" ") };
+      if (mcp) return { action: "allow", mcp };
+      return { action: "allow", kind, ...(target?.[0] && { path: literal(site.resolve(target[0])) }) };
+    });
+  const isNarrow = (rule: Rule): boolean => Boolean(rule.path ?? rule.mcp ?? rule.command?.match(/^[^*]+$/));
+  return rules.every(isNarrow) && judge(rules, call, site).action === "allow" ? rules : [];
+}
+
+function actsOf(call: ToolCall, site: Site): Act[] {
+  const kind = call.kind ?? "other";
+  const mcp = mcpToolOf(call);
+  const source = mcp ? undefined : commandOf(call);
+  // Not normalised: `link/..` is the folder above the link's target.
+  const from = (folder: string, path: string): string => {
+    const expanded = expandHome(path, site.home);
+    return isAbsolute(expanded) ? expanded : `${folder}/${expanded}`;
+  };
+  const files = pathsOf(call).map((path): Act => ({ kind, mcp, target: [from(site.workspace, path)] }));
+  if (source === undefined) {
+    const isUnclear = kind === "execute" && !mcp;
+    if (files.length > 0 && !isUnclear) return files;
+    return [{ kind, mcp, isUnclear, target: FILE_KINDS.test(kind) ? [undefined] : undefined }];
+  }
+
+  const { commands, redirections, isUnclear } = readCommandLine(source);
+  // Which `cd` holds where is not followed, so a path is judged from every folder that the line may be in.
+  const start = from(site.workspace, folderOf(call) ?? ".");
+  let folders: (string | undefined)[] = [start];
+  const everywhere = (path: string | undefined): (string | undefined)[] =>
+    folders.map((folder) =>
+      path === undefined || (!folder && !/^[/~]/.test(path)) ? undefined : from(folder ?? "", path),
+    );
+  for (const { words } of commands) {
+    if (!/^(cd|pushd)$/.test(words[0] ?? "")) continue;
+    const known = words.length === 2 && !words[1]?.startsWith("-") && folders.length < MAX_FOLDERS;
+    folders = [...new Set([...folders, ...(known ? everywhere(words[1]) : [undefined])])];
+  }
+  const staysInside = folders.every((folder) => folder && isInside(site.resolve(folder), site.workspace));
+  return [
+    ...commands.map((command): Act => {
+      const args = command.words.slice(1).map((word) => word?.replace(/^-[\w-]*=|^\w+=|^@/, ""));
+      const isHarmless = command.isGuess || (command.words[0] === "cd" && staysInside);
+      return { kind: "execute", command, mentions: args.flatMap(everywhere), isHarmless };
+    }),
+    ...redirections.map(({ path, writes }): Act => ({ kind: writes ? "edit" : "read", target: everywhere(path) })),
+    ...(isUnclear ? [{ kind: "execute", isUnclear }] : []),
+    ...(isInside(site.resolve(start), site.workspace) ? [] : [{ kind: "execute", mentions: [start] }]),
+    ...(kind === "execute" ? [] : files),
+  ];
+}
+
+function fits(pattern: string, word: string): boolean {
+  const pieces = pattern.split("*").map((piece) => piece.replace(/[^\w]/g, "\\$&"));
+  return new RegExp(`^${pieces.join(".*")}$`, "s").test(word);
+}
+
+/** As in .gitignore: a bare name matches at any depth, and a folder matches all that is in it. */
+function pathMatcher(pattern: string, site: Site, bareNamesUnder: string): (path: string) => boolean {
+  const written = expandHome(pattern, site.home).replace(/(?<=.)\/+$/, "");
+  const isBare = !written.includes("/") && written !== ".";
+  const { base, glob } = picomatch.scan(isBare ? `**/${written}` : written, { unescape: true });
+  const root = isAbsolute(written) ? base || "/" : join(isBare ? bareNamesUnder : site.workspace, base);
+  const below = picomatch(glob ? [glob, `${glob}/**`] : "**", { dot: true });
+  return (path) =>
+    [join(root), site.resolve(root)].some(
+      (folder) => isInside(path, folder) && (!glob || below(path.slice(folder.length).replace(/^\//, "") || ".")),
+    );
+}
+
+function matchesMcp(pattern: string, tool: string | undefined): boolean {
+  // One agent joins server and tool with an underscore, which cannot be split again.
+  const whole = pattern.includes("/") ? pattern : `${pattern}/*`;
+  return tool !== undefined && fits(tool.includes("/") ? whole : whole.replace("/", "_"), tool);
+}
+
+/** An allow rule must match beyond doubt: the command as it is written, and the file that a path really is. */
+function allows(rule: Rule, { kind, command, target, mcp, isUnclear }: Act, site: Site): boolean {
+  if (rule.kind && rule.kind !== kind) return false;
+  if (rule.mcp && !matchesMcp(rule.mcp, mcp)) return false;
+  if (rule.path) {
+    const matches = pathMatcher(rule.path, site, site.workspace);
+    if (!target?.every((path) => path && matches(site.resolve(path)))) return false;
+  }
+  if (!rule.command) return true;
+  if (!command || isUnclear || Object.keys(command.assigns).length > 0) return false;
+  return (plainWords(rule.command) ?? []).every((pattern, at) => {
+    const word = command.words[at];
+    return word !== undefined && fits(pattern, word);
+  });
+}
+
+/** A rule that restricts matches generously, and says where it cannot tell. */
+function forbids(rule: Rule, act: Act, site: Site): Match {
+  if (rule.mcp && !matchesMcp(rule.mcp, act.mcp)) return "no";
+  if (rule.kind && rule.kind !== act.kind) return "no";
+  if (act.isUnclear) return rule.command || rule.path ? "maybe" : "yes";
+  const matches: Match[] = [];
+  if (rule.command) matches.push(act.command ? runs(plainWords(rule.command) ?? [], act.command) : "no");
+  if (rule.path) {
+    const matcher = pathMatcher(rule.path, site, "/");
+    const paths = act.target ?? act.mentions ?? [];
+    const hit = paths.some((path) => path && (matcher(join(path)) || matcher(site.resolve(path))));
+    matches.push(hit ? "yes" : paths.includes(undefined) ? "maybe" : "no");
+  }
+  return matches.includes("no") ? "no" : matches.includes("maybe") ? "maybe" : "yes";
+}
+
+/** The program by any path, then the rule's other words in order with anything between: `git -C dir push`. */
+function runs([program = "", ...wanted]: string[], { words }: SimpleCommand): Match {
+  if (words.length === 0) return "no";
+  const [name, ...args] = words;
+  if (name === undefined) return "maybe";
+  if (!fits(basename(program), basename(name))) return "no";
+  let found = 0;
+  for (const arg of args) if (arg !== undefined && found < wanted.length && fits(wanted[found] ?? "", arg)) found++;
+  return found === wanted.length ? "yes" : args.includes(undefined) ? "maybe" : "no";
+}

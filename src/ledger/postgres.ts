@@ -1,0 +1,36 @@
+import { Kysely, PostgresDialect, sql } from "kysely";
+import pg from "pg";
+import { LIMITS } from "../core/limits.ts";
+import type { Store } from "./migrations.ts";
+import type { Tables } from "./tables.ts";
+
+const CONNECTIONS = 4;
+/** Any number serves that no other program on the database is likely to lock. */
+const MIGRATION_LOCK = 0x67616e67;
+
+export function openPostgres(url: string): Store {
+  const types = new pg.TypeOverrides();
+  // Every bigint here is a count or a time, far below 2 ** 53.
+  types.setTypeParser(pg.types.builtins.INT8, Number);
+  const pool = new pg.Pool({
+    connectionString: url,
+    application_name: "gangway",
+    max: CONNECTIONS,
+    types,
+    connectionTimeoutMillis: LIMITS.ledgerBusyMs,
+    lock_timeout: LIMITS.ledgerBusyMs,
+    query_timeout: LIMITS.ledgerQueryMs,
+    // A process that freezes inside a transaction would keep its session's row locked for ever.
+    idle_in_transaction_session_timeout: LIMITS.ledgerBusyMs / 2,
+  });
+  // A broken connection also fails its next query, which is where the error is handled.
+  pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
+  return {
+    db: new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) }),
+    async hasFormat(db): Promise<boolean> {
+      const found = sql`select 1 from pg_tables where schemaname = current_schema() and tablename = 'format'`;
+      return (await found.execute(db)).rows.length > 0;
+    },
+    lock: (tx) => sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(tx),
+  };
+}

@@ -1,0 +1,115 @@
+import type { Kysely } from "kysely";
+import type { Content } from "../core/content.ts";
+import type { LedgerEvent, PermissionAsked, PermissionDecided, SteerMode } from "../core/events.ts";
+import type { JsonObject } from "../core/json.ts";
+import type { Tables } from "./tables.ts";
+
+const TITLE_CHARS = 120;
+
+export interface OpenRun {
+  id: string;
+  session: string;
+  firstSeq: number;
+  prompted: boolean;
+  crashes: number;
+  terms: JsonObject;
+  resumes: string | null;
+}
+
+export interface Ticket extends Omit<PermissionAsked, "type" | "expiresAt"> {
+  session: string;
+  run: string;
+  seq: number;
+  askedAt: string;
+  expiresAt: string;
+  /** `null` while it waits. */
+  decision: PermissionDecided["decision"] | null;
+}
+
+export interface PendingMessage {
+  id: string;
+  position: number;
+  /** `new` has no event yet, `sending` may have reached the agent, and `queued` waits for the end of a turn. */
+  state: "new" | "sending" | "queued";
+  mode: SteerMode;
+  content: Content;
+}
+
+/** Changes to unfinished work that no event implies. */
+export interface WorkChanges {
+  run?: { id: string; terms?: JsonObject; crashes?: number; resumes?: string };
+  messages?: PendingMessage[];
+}
+
+/** Reads what is unfinished: open runs, tickets and messages. It is written with the events, under their fence. */
+export class Work {
+  constructor(private readonly db: Kysely<Tables>) {}
+
+  /** Runs that have not ended, in one session or in all. */
+  async openRuns(session?: string): Promise<OpenRun[]> {
+    const query = this.db.selectFrom("runs").selectAll().where("outcome", "is", null);
+    const rows = await (session === undefined ? query : query.where("session", "=", session)).execute();
+    return rows.map(({ id, session, first_seq, prompted, crashes, terms, resumes }) => {
+      const facts = { id, session, firstSeq: first_seq, prompted: prompted === 1, crashes, resumes };
+      return { ...facts, terms: JSON.parse(terms ?? "{}") };
+    });
+  }
+
+  /** One ticket by its id, or those that wait: in one session or in all. Oldest first. */
+  async tickets({ id, session }: { id?: string; session?: string } = {}): Promise<Ticket[]> {
+    let query = this.db
+      .selectFrom("tickets")
+      .innerJoin("events", (join) =>
+        join.onRef("events.session", "=", "tickets.session").onRef("events.seq", "=", "tickets.seq"),
+      )
+      .select(["tickets.session", "tickets.run", "tickets.seq", "decision", "at", "data"]);
+    query = id === undefined ? query.where("decision", "is", null) : query.where("id", "=", id);
+    if (session !== undefined) query = query.where("tickets.session", "=", session);
+    return (await query.execute())
+      .sort((a, b) => a.at - b.at || a.seq - b.seq)
+      .map(({ at, data, ...row }) => ({ ...JSON.parse(data), ...row, askedAt: new Date(at).toISOString() }));
+  }
+
+  async messages(session: string): Promise<PendingMessage[]> {
+    const query = this.db.selectFrom("messages").select(["id", "position", "state", "data"]);
+    const rows = await query.where("session", "=", session).orderBy("position").execute();
+    return rows.map(({ data, ...row }) => ({ ...row, ...JSON.parse(data) }));
+  }
+}
+
+/** Keeps the tables of unfinished work in step with one event. */
+export async function trackEvent(tx: Kysely<Tables>, event: LedgerEvent): Promise<void> {
+  const { session, run, seq } = event;
+  const leaves = event.type === "input" ? event.delivery === "steered" : event.type.startsWith("input.");
+  if (leaves && "id" in event && event.id) await tx.deleteFrom("messages").where("id", "=", event.id).execute();
+  if (!run) return;
+  if (event.type === "input" && event.delivery === "prompt") {
+    await tx.insertInto("runs").values({ id: run, session, first_seq: seq, prompted: 0, crashes: 0 }).execute();
+    const title = JSON.stringify(event.text.trim().slice(0, TITLE_CHARS).split("\n")[0]);
+    await tx.updateTable("sessions").set({ title }).where("name", "=", session).where("title", "is", null).execute();
+  } else if (event.type === "run.started") {
+    await tx.updateTable("runs").set({ prompted: 1 }).where("id", "=", run).execute();
+  } else if (event.type === "run.ended") {
+    await tx.updateTable("runs").set({ outcome: event.outcome, terms: null }).where("id", "=", run).execute();
+  } else if (event.type === "permission.asked" && event.expiresAt) {
+    const ticket = { id: event.ticket, session, run, seq, expires_at: Date.parse(event.expiresAt) };
+    await tx.insertInto("tickets").values(ticket).execute();
+  } else if (event.type === "permission.decided") {
+    await tx.updateTable("tickets").set({ decision: event.decision }).where("id", "=", event.ticket).execute();
+  }
+}
+
+export async function changeWork(tx: Kysely<Tables>, session: string, { run, messages }: WorkChanges): Promise<void> {
+  if (run) {
+    const { id, terms, crashes, resumes } = run;
+    const values = { terms: terms && JSON.stringify(terms), crashes, ...(resumes && { resumes, prompted: 0 }) };
+    await tx.updateTable("runs").set(values).where("id", "=", id).execute();
+  }
+  for (const { id, position, state, ...rest } of messages ?? []) {
+    await tx
+      .insertInto("messages")
+      .values({ id, session, position, state, data: JSON.stringify(rest) })
+      .onConflict((conflict) => conflict.column("id").doUpdateSet({ state }))
+      .execute();
+  }
+}

@@ -1,0 +1,213 @@
+import type { Configured } from "../agent/configure.ts";
+import type { Turn } from "../agent/turn.ts";
+import { type Content, textBlock } from "../core/content.ts";
+import type { Ending, RunEnded, RunStarted } from "../core/events.ts";
+import { present } from "../core/json.ts";
+import { LIMITS } from "../core/limits.ts";
+import { agentSelector } from "../core/selection.ts";
+import { LATE, unlessAborted, within } from "../core/waiting.ts";
+import type { Changes } from "../ledger/ledger.ts";
+import type { Admission } from "./admission.ts";
+import type { Launch, Place } from "./launch.ts";
+import { type Opening, storedOpening } from "./opening.ts";
+import type { Parts } from "./parts.ts";
+import type { Run } from "./run.ts";
+
+export interface Job {
+  run: Run;
+  admission: Admission;
+  place: Place;
+  /** Whether the claim ends with the run. */
+  releases: boolean;
+}
+
+/** Takes one run through its attempts, under a claim that the caller holds. */
+export class Driver {
+  #launch: Launch | undefined;
+  #turn: Turn | undefined;
+  #briefed = false;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly job: Job,
+  ) {}
+
+  /** Gives the run's end, or nothing if it was left waiting on a ticket. Rejects only if that cannot be stored. */
+  async drive(first: Opening): Promise<RunEnded | undefined> {
+    const { context, name, approvals, journal } = this.parts;
+    const { run, releases } = this.job;
+    for (let opening = first; ; ) {
+      const ending = await this.#attempt(opening);
+      if (!run.isParked || run.interruption) return this.end(run.interruption ?? ending);
+
+      const memory = await this.#rest(true, true);
+      const { tickets } = approvals;
+      const leaves = !run.attended && tickets.length > 0 && !run.interruption;
+      if (tickets.length > 0) this.parts.record({ type: "run.waiting", tickets });
+      if (leaves) {
+        run.isClosing = true;
+        approvals.leave();
+      }
+      await journal.commit({ ...memory, release: leaves && releases });
+      if (leaves) return undefined;
+
+      const resumes = await unlessAborted(run.answered.promise, run.interrupted).catch(() => undefined);
+      if (!resumes || run.interruption) return this.end(run.interruption ?? ending);
+      run.unpark();
+      opening = await storedOpening(context.ledger, { session: name, firstSeq: 0, resumes });
+    }
+  }
+
+  async end(ending: Ending): Promise<RunEnded> {
+    const { journal, inbox, idleMs } = this.parts;
+    const { run, releases } = this.job;
+    run.isClosing = true;
+    run.stopClocks();
+    // Ends any permission request that is still open.
+    run.interrupt(ending);
+    const { failure } = ending;
+    // An agent that failed may not have kept its briefing, or the turn itself if it died.
+    const informed = !failure || (!this.#briefed && failure.class !== "transport");
+    const memory = await this.#rest(failure !== undefined || !run.prompted || run.isParked || idleMs === 0, informed);
+    inbox.finish(run.discardsQueue);
+    const ended: RunEnded = {
+      type: "run.ended",
+      ...this.#explained(ending),
+      durationMs: run.elapsedMs,
+      ...present({ usage: run.usage }),
+    };
+    this.parts.record(ended);
+    this.parts.run = undefined;
+    await journal.commit({ ...memory, release: releases });
+    return ended;
+  }
+
+  /** Lets the agent save, stops it if it is to stop, and gives what is to be stored of its memory. */
+  async #rest(stops: boolean, informed: boolean): Promise<Changes> {
+    const { supervisor, journal, inbox } = this.parts;
+    const launch = this.job.run.prompted ? this.#launch : undefined;
+    this.#launch = undefined;
+    const saved = launch && informed && (await launch.saved(this.#turn?.verdict.lastWords ?? ""));
+    if (stops) await supervisor.stop();
+    await inbox.close();
+    await journal.commit();
+    if (!launch || !saved) return {};
+    // It also knows how its turn has ended, which is the next event.
+    supervisor.caughtUp(launch, journal.lastSeq + 1);
+    return supervisor.memory(launch);
+  }
+
+  async #attempt({ content, notice, grant }: Opening): Promise<Ending> {
+    const { supervisor, journal, inbox, name } = this.parts;
+    const { run, admission, place } = this.job;
+    const { selection, workspace } = admission;
+    run.grant = grant;
+    try {
+      if (notice) this.parts.record({ type: "notice", text: notice });
+      await journal.commit();
+      const { lastSeq } = journal;
+      const launch = await supervisor.ready(admission, place, run);
+      const { agent } = launch;
+      this.#launch = launch;
+      run.stage = "initializing";
+      const configured = await unlessAborted(agent.configure(selection), run.interrupted);
+      const briefing = (await supervisor.briefing(launch, name, lastSeq)).map(textBlock);
+      this.#briefed = briefing.length > 0;
+      run.interrupted.throwIfAborted();
+      const around = (queued: Content): Content => agent.can.fit([...briefing, ...queued, ...content]);
+      around([]);
+      // Stored first: after a crash, a run without this event is known never to have reached the agent.
+      this.parts.record(startedEvent(launch, configured));
+      const prompt = around(inbox.take(around, { olderThan: run.firstMessage }));
+      await journal.commit({ session: { selection, workspace }, conversation: supervisor.conversation(launch) });
+      return await this.#converse(launch, prompt);
+    } catch (error) {
+      return run.interruption ?? run.failedBy(error);
+    }
+  }
+
+  /** The prompt's turn, then one more for as long as messages are queued. */
+  async #converse(launch: Launch, first: Content): Promise<Ending> {
+    const { inbox, journal } = this.parts;
+    const { run } = this.job;
+    const fit = (content: Content): Content => launch.agent.can.fit(content);
+    for (let prompt = first; ; ) {
+      const ending = await this.#prompt(launch, prompt);
+      if (ending.failure || run.interruption || run.isParked) return ending;
+      await inbox.close();
+      prompt = run.interruption ? [] : fit(inbox.take(fit, { dropsUnfit: true }));
+      // No await lies between the empty inbox and this, so a later message is refused and not stranded.
+      run.isClosing = prompt.length === 0;
+      if (run.isClosing) return ending;
+      await journal.commit();
+    }
+  }
+
+  async #prompt({ agent, admission }: Launch, prompt: Content): Promise<Ending> {
+    const { inbox, supervisor, silenceMs } = this.parts;
+    const { run } = this.job;
+    const turn = agent.nextTurn();
+    this.#turn = turn;
+    run.stage = "ready";
+    run.prompted = true;
+    run.listen(silenceMs, () => turn.verdict.reportedFault());
+    const done = turn.run(prompt).then(({ usage, ...ending }) => {
+      // Behind the proxy, each call has been counted already.
+      if (usage && !admission.managed) this.parts.record({ type: "usage", ...usage });
+      return ending;
+    });
+    inbox.open(agent, turn);
+    try {
+      return await unlessAborted(unlessAborted(done, run.interrupted), run.parked);
+    } catch (error) {
+      const ending: Ending = run.interruption ?? { outcome: "cancelled" };
+      if (!run.interruption && !run.isParked) throw error;
+      if (ending.failure) {
+        agent.mute("text");
+        return ending;
+      }
+      // The call that waits has not failed, whatever the agent makes of the stop.
+      if (run.isParked) agent.mute("text", "tool");
+      // Whatever the agent answers now, the turn is over for our reason: some agents report a cancel as a success.
+      turn.cancel();
+      const answer = await within(
+        Promise.race([done.catch(() => undefined), run.hurried.promise]),
+        LIMITS.cancelGraceMs,
+      );
+      if (answer === LATE) {
+        this.parts.record({ type: "notice", text: "The agent ignored the cancel, so Gangway is stopping it." });
+      }
+      if (answer === LATE || !answer) await supervisor.stop();
+      return ending;
+    }
+  }
+
+  /** Adds the remedy that only the session knows, and takes out secrets. */
+  #explained(ending: Ending): Ending {
+    const { failure } = ending;
+    if (!failure || failure.refusal) return ending;
+    const remedy = failure.class === "credential" && signInRemedy(this.job.admission);
+    const message = [this.parts.supervisor.redact(failure.message), remedy].filter(Boolean).join("\n");
+    return { ...ending, failure: { ...failure, message } };
+  }
+}
+
+function signInRemedy({ row, managed }: Admission): string | undefined {
+  return managed ? `Check the key of [providers.${managed.provider.name}].` : row.login && `Run: ${row.login.command}`;
+}
+
+function startedEvent({ admission, agent }: Launch, { model, ...configured }: Configured): RunStarted {
+  const { row, credential, managed, selection, network, versions } = admission;
+  const { name, api, baseUrl: endpoint } = managed?.provider ?? {};
+  return {
+    type: "run.started",
+    agent: agentSelector(row.id),
+    model: model ?? null,
+    ...configured,
+    credential,
+    ...(name && api && endpoint && { provider: { name, api, endpoint } }),
+    sandbox: selection.sandbox,
+    network,
+    versions: Object.keys(versions).length > 0 ? versions : agent.can.identity,
+  };
+}

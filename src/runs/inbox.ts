@@ -1,0 +1,163 @@
+import type { Agent } from "../agent/agent.ts";
+import type { Steered, Turn } from "../agent/turn.ts";
+import { type Content, toMessage } from "../core/content.ts";
+import type { EventBody, SteerMode } from "../core/events.ts";
+import { messageOf, Refusal } from "../core/failure.ts";
+import { LIMITS } from "../core/limits.ts";
+import type { Changes } from "../ledger/ledger.ts";
+import type { PendingMessage } from "../ledger/work.ts";
+
+export interface Recorder {
+  record(event: EventBody): void;
+  /** Stores what was recorded together with `changes`. Rejects if that fails. */
+  commit(changes?: Changes): Promise<unknown>;
+}
+
+/** Messages that come during a run. Each is stored before it is acknowledged, and reaches the agent once, in order. */
+export class Inbox {
+  #pending: PendingMessage[] = [];
+  /** The agent's ids for messages that it has taken in this turn and may still give back. */
+  readonly #injected = new Map<string, { agentsId: string; content: Content }>();
+  #live: { agent: Agent; turn: Turn } | undefined;
+  #pumping: Promise<void> = Promise.resolve();
+  #position = 0;
+
+  constructor(private readonly recorder: Recorder) {}
+
+  /** Messages from here on come after a run that begins now. */
+  get nextPosition(): number {
+    return this.#position + 1;
+  }
+
+  load(stored: PendingMessage[]): void {
+    this.#pending = stored;
+    this.#position = stored.at(-1)?.position ?? 0;
+  }
+
+  async accept(id: string, content: Content, mode: SteerMode): Promise<void> {
+    if (this.#pending.length >= LIMITS.pendingMessages) {
+      throw new Refusal(`${LIMITS.pendingMessages} messages are waiting for the agent already.`);
+    }
+    this.#live?.agent.can.fit(content);
+    const message: PendingMessage = { id, content, mode, state: "new", position: ++this.#position };
+    this.#pending.push(message);
+    const stored = this.recorder.commit({ messages: [{ ...message }] });
+    this.#pump();
+    await stored;
+  }
+
+  /** A turn has begun, which messages can join. */
+  open(agent: Agent, turn: Turn): void {
+    this.#live = { agent, turn };
+    this.#pump();
+  }
+
+  /** The turn is over, or will be soon. Resolves once the fate of every message that was sent to it is known. */
+  async close(): Promise<void> {
+    this.#live = undefined;
+    await this.#pumping;
+    this.#injected.clear();
+  }
+
+  /** Takes as many messages as `fit` accepts. The caller commits, then sends them. */
+  take(fit: (content: Content) => Content, { dropsUnfit = false, olderThan = Infinity }): Content {
+    const taken: Content = [];
+    for (const message of this.#pending.filter(({ position }) => position < olderThan)) {
+      const { id, content } = message;
+      try {
+        fit([...taken, ...content]);
+      } catch (error) {
+        if (!dropsUnfit || taken.length > 0) break;
+        this.#withdraw(message);
+        this.recorder.record({ type: "notice", text: `A queued message was not delivered: ${messageOf(error)}` });
+        continue;
+      }
+      if (message.state === "new") this.#announce(message);
+      this.#remove(message, { type: "input.delivered", id, ...toMessage(content) });
+      taken.push(...content);
+    }
+    return taken;
+  }
+
+  /** Returns false if the agent has the message already, or there is none. */
+  async revoke(id: string): Promise<boolean> {
+    const find = (): PendingMessage | undefined => this.#pending.find((message) => message.id === id);
+    if (find()?.state === "sending") await this.#pumping;
+    const message = find();
+    const injected = this.#injected.get(id);
+    this.#injected.delete(id);
+    if (message) this.#withdraw(message);
+    else if (!injected || !(await this.#live?.agent.revoke(injected.agentsId))) return false;
+    else this.recorder.record({ type: "input.withdrawn", id, ...toMessage(injected.content) });
+    await this.recorder.commit();
+    return true;
+  }
+
+  /** At the end of a run: what is left waits for the next one, unless the user has cancelled it all. */
+  finish(discards: boolean): void {
+    const count = this.#pending.length;
+    for (const message of [...this.#pending]) {
+      if (discards) this.#withdraw(message);
+      else if (message.state === "new") this.#queue(message, undefined);
+    }
+    const what = count === 1 ? "1 queued message" : `${count} queued messages`;
+    const text = discards ? `The cancel withdrew ${what}.` : `The next run will begin with ${what}.`;
+    if (count > 0) this.recorder.record({ type: "notice", text });
+  }
+
+  #pump(): void {
+    const next = async (): Promise<void> => {
+      for (let message = this.#nextNew(); message && this.#live; message = this.#nextNew()) {
+        await this.#offer(message, this.#live.agent, this.#live.turn);
+      }
+    };
+    // A failed commit ends the run, by the journal's own report.
+    this.#pumping = this.#pumping.then(next).catch(() => {});
+  }
+
+  #nextNew(): PendingMessage | undefined {
+    return this.#pending.find(({ state }) => state === "new");
+  }
+
+  async #offer(message: PendingMessage, agent: Agent, turn: Turn): Promise<void> {
+    const { id, content, mode } = message;
+    const overtakes = this.#pending.some((other) => other.state === "queued" && other.mode === "steer");
+    let result: Steered = { outcome: "declined" };
+    if (mode === "steer" && turn.takesSteers && !overtakes && agent.can.takes(content)) {
+      message.state = "sending";
+      await this.recorder.commit({ messages: [{ ...message }] });
+      result = await turn.steer(agent.can.fit(content));
+    }
+    if (result.outcome === "declined") {
+      const cannot = mode === "steer" && !agent.can.steering ? "This agent takes no message during a turn. " : "";
+      this.#queue(message, `${cannot}The message is queued until the turn ends.`);
+      return;
+    }
+    this.#remove(message, { type: "input", delivery: "steered", id, ...toMessage(content) });
+    if (result.outcome !== "joined") {
+      this.recorder.record({ type: "notice", text: "The agent did not confirm that message. It is not sent again." });
+    } else if (result.agentsId) this.#injected.set(id, { agentsId: result.agentsId, content });
+  }
+
+  #queue(message: PendingMessage, notice: string | undefined): void {
+    this.#announce(message);
+    if (notice) this.recorder.record({ type: "notice", text: notice });
+    this.recorder.commit({ messages: [{ ...message }] }).catch(() => {});
+  }
+
+  #announce(message: PendingMessage): void {
+    message.state = "queued";
+    this.recorder.record({ type: "input", delivery: "queued", id: message.id, ...toMessage(message.content) });
+  }
+
+  #withdraw(message: PendingMessage): void {
+    if (message.state === "new") this.#announce(message);
+    this.#remove(message, { type: "input.withdrawn", id: message.id, ...toMessage(message.content) });
+  }
+
+  /** The ledger drops its row with the event. */
+  #remove(message: PendingMessage, event: EventBody): void {
+    this.#pending = this.#pending.filter((other) => other !== message);
+    this.recorder.record(event);
+  }
+}

@@ -1,0 +1,56 @@
+import { type Content, contentOf, textBlock } from "../core/content.ts";
+import type { PermissionDecided } from "../core/events.ts";
+import { commandOf, diffsOf, fingerprintOf } from "../core/tool-call.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { OpenRun } from "../ledger/work.ts";
+import type { Run } from "./run.ts";
+
+/** What an attempt begins with. */
+export interface Opening {
+  content: Content;
+  notice?: string;
+  grant?: Run["grant"];
+}
+
+/** The opening of a run that an earlier attempt left: its own prompt, or the answer to its ticket. */
+export async function storedOpening(
+  ledger: Ledger,
+  { session, firstSeq, resumes }: Pick<OpenRun, "session" | "firstSeq" | "resumes">,
+): Promise<Opening> {
+  if (resumes) return afterTicket(ledger, resumes);
+  const { value: input } = await ledger.backwards(session, ["input"], firstSeq - 1, firstSeq + 1).next();
+  const notice = "Gangway stopped before this run's prompt was sent, so it is sent now.";
+  return { content: contentOf(input), notice };
+}
+
+async function afterTicket(ledger: Ledger, id: string): Promise<Opening> {
+  const [ticket] = await ledger.work.tickets({ id });
+  if (!ticket) throw new Error(`The ledger has lost the ticket ${id}.`);
+  let answer: PermissionDecided | undefined;
+  for await (const event of ledger.backwards(ticket.session, ["permission.decided"], ticket.seq)) {
+    if (event.type === "permission.decided" && event.ticket === id) answer = event;
+  }
+  const { call } = ticket;
+  const { title, rawInput: input } = call;
+  const described = commandOf(call) ?? JSON.stringify({ title, input, changes: diffsOf(call) });
+  const allowed = ticket.decision === "allow";
+  const verdict = allowed
+    ? "The user has now approved it. Make exactly the same call again, unchanged, and then go on with the task."
+    : ticket.decision === "deny"
+      ? `The user has denied it${answer?.reason ? `: ${answer.reason}` : ""}. Do not repeat it. Go on without it, or say why you cannot.`
+      : "The question has been withdrawn, because the user has sent a new message.";
+  const text = `Your last turn was stopped while this tool call waited for permission, so it has not run:\n<call>\n${described}\n</call>\n${verdict}`;
+  const lasting = answer?.kind === "allow_always";
+  return {
+    content: [textBlock(text)],
+    notice: `Starting the agent again, to go on from the ticket ${id}.`,
+    grant:
+      ticket.decision === "cancelled"
+        ? undefined
+        : {
+            ticket: id,
+            fingerprint: fingerprintOf(call),
+            answer: lasting ? "allow_always" : allowed ? "allow" : "deny",
+          },
+  };
+}

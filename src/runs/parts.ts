@@ -1,0 +1,85 @@
+import { addTokens, type EventBody } from "../core/events.ts";
+import { AwakeTimer } from "../core/waiting.ts";
+import { Approvals, type Occasion } from "./approvals.ts";
+import type { Context } from "./context.ts";
+import { Inbox, type Recorder } from "./inbox.ts";
+import { Journal } from "./journal.ts";
+import type { Run } from "./run.ts";
+import { Supervisor } from "./supervisor.ts";
+
+const SPOKEN = new Set<EventBody["type"]>(["text", "thought", "tool", "plan"]);
+
+/** The parts of one open session, wired to each other and to its current run. */
+export class Parts {
+  readonly journal: Journal;
+  readonly approvals: Approvals;
+  readonly inbox: Inbox;
+  readonly supervisor: Supervisor;
+  readonly silenceMs: number;
+  run: Run | undefined;
+  #idle: AwakeTimer | undefined;
+
+  constructor(
+    readonly context: Context,
+    readonly name: string,
+    /** Zero stops the agent at the end of each run. */
+    readonly idleMs: number,
+    /** What governs a request that the agent makes between runs. */
+    betweenRuns: () => Omit<Occasion, "run">,
+  ) {
+    this.silenceMs = context.config.silenceMs;
+    this.journal = new Journal(context.ledger, name, (error) => this.abandon(error));
+    const recorder: Recorder = {
+      record: (event) => this.record(event),
+      commit: (changes) => this.journal.commit(changes),
+    };
+    this.inbox = new Inbox(recorder);
+    this.approvals = new Approvals(context, recorder, (isWaiting) => {
+      this.run?.pauseClocks(isWaiting);
+      this.#idle?.pause(isWaiting);
+    });
+    this.supervisor = new Supervisor(context, {
+      record: recorder.record,
+      stored: () => this.journal.stored(),
+      launching: (launch) => this.journal.commit({ launch }),
+      alive: () => {
+        this.run?.heard();
+        this.#idle?.restart();
+      },
+      permission: (call, offered, withdrawn) => {
+        const { run } = this;
+        const between = betweenRuns();
+        const workspace = this.supervisor.launch?.admission.workspace ?? between.workspace;
+        const { terms, attended } = run ?? between;
+        return this.approvals.decide({ run, terms, attended, workspace }, call, offered, withdrawn);
+      },
+      modelFailed: (fault) => {
+        const { run } = this;
+        if (run?.prompted && !run.isParked) run.interrupt(run.failed(fault));
+        return run?.prompted === true;
+      },
+    });
+  }
+
+  record(event: EventBody): void {
+    const { run } = this;
+    if (run && event.type === "usage") run.usage = addTokens(run.usage, event);
+    // What a warm agent says before it has the prompt belongs to no run.
+    const owner = run && (run.prompted || !SPOKEN.has(event.type)) ? run.id : null;
+    const safe = event.type === "diagnostic" ? { ...event, text: this.supervisor.redact(event.text) } : event;
+    this.journal.record(owner, safe);
+  }
+
+  /** Work that cannot be recorded must not go on. */
+  abandon(error: unknown): void {
+    if (this.run) this.run.interrupt(this.run.failedBy(error));
+    else void this.supervisor.stop();
+  }
+
+  /** An idle agent is stopped after a time. */
+  setIdle(isIdle: boolean): void {
+    this.#idle?.stop();
+    const counts = isIdle && this.supervisor.launch;
+    this.#idle = counts ? new AwakeTimer(this.idleMs, () => void this.supervisor.stop()) : undefined;
+  }
+}

@@ -1,0 +1,41 @@
+import { Refusal } from "../core/failure.ts";
+import type { JsonObject } from "../core/json.ts";
+import type { Approval } from "../core/permissions.ts";
+import { isSecretName, redact } from "../core/redact.ts";
+import type { Rule } from "../core/rules.ts";
+import type { Environment } from "../core/selection.ts";
+import type { Wanted } from "./admission.ts";
+
+/** How a run is governed. */
+export interface Terms {
+  approve: Approval;
+  /** The run's own, which only restrict. */
+  rules: Rule[];
+  timeoutMs: number;
+}
+
+/** A run's request, for the process that may have to go on with it. A variable that may be secret is only named. */
+export function storedTerms(
+  terms: Terms,
+  { env = {}, mcpServers: _, ...wanted }: Wanted,
+  own: Environment,
+): JsonObject {
+  const isPlain = (name: string, value: string): boolean =>
+    own[name] !== value && !isSecretName(name) && redact(value) === value;
+  const variables = Object.entries(env).map(([name, value]) => [name, isPlain(name, value) ? value : null]);
+  return { ...terms, wanted: { ...wanted, env: Object.fromEntries(variables) } };
+}
+
+export function termsFrom({ wanted: _, ...terms }: JsonObject): Terms {
+  return terms as unknown as Terms;
+}
+
+export function wantedFrom(stored: JsonObject, own: Environment): Wanted {
+  const { env, ...wanted } = stored.wanted as Omit<Wanted, "env"> & { env: Record<string, string | null> };
+  const variables = Object.entries(env).map(([name, kept]) => {
+    const value = kept ?? own[name];
+    if (value !== undefined) return [name, value];
+    throw new Refusal(`This run was given the variable ${name}, which Gangway does not store. Set it, and try again.`);
+  });
+  return { ...wanted, env: Object.fromEntries(variables) };
+}

@@ -1,0 +1,44 @@
+import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { Refusal } from "../core/failure.ts";
+import { LIMITS } from "../core/limits.ts";
+import { tryClaim } from "../runs/claims.ts";
+import { sessionFolder } from "../runs/context.ts";
+import { capture } from "../sandbox/capture.ts";
+import type { Engine } from "./engine.ts";
+
+/** Deletes a session with its history and its agents' state. The workspace is the user's, and stays. */
+export async function removeSession(engine: Engine, name: string): Promise<void> {
+  await engine.require(name);
+  if (!(await removeIfFree(engine, name, Infinity))) {
+    throw new Refusal(`The session ${name} is running. First run: gangway cancel ${name}`);
+  }
+  await engine.context.ledger.compact();
+}
+
+/** Deletes the sessions that have been still for `retentionMs`, except those with an open run. Gives their names. */
+export async function* collectGarbage(engine: Engine, retentionMs: number, dryRun: boolean): AsyncGenerator<string> {
+  const stillSince = Date.now() - retentionMs;
+  for (const { name, state, updatedAt } of await engine.sessions()) {
+    if (Date.parse(updatedAt) > stillSince || ["running", "waiting", "pending"].includes(state)) continue;
+    if (dryRun || (await removeIfFree(engine, name, stillSince))) yield name;
+  }
+  if (!dryRun) await engine.context.ledger.compact();
+}
+
+async function removeIfFree({ context }: Engine, name: string, stillSince: number): Promise<boolean> {
+  const held = await tryClaim(context, name);
+  if (!held) return false;
+  if (held.record.updatedAt > stillSince) {
+    await context.ledger.append(held.claim, [], { release: true });
+    return false;
+  }
+  // The homes go first: a session can do without them, but nothing would find them without their session.
+  const folder = sessionFolder(context, held.record.key);
+  // Go, for one, makes its module cache read-only.
+  const options = { cwd: "/", env: { PATH: "/usr/bin:/bin" }, limitMs: LIMITS.probeMs };
+  if (existsSync(folder)) await capture(["chmod", "-R", "u+rwX", folder], options);
+  await rm(folder, { recursive: true, force: true });
+  await context.ledger.remove(held.claim);
+  return true;
+}
