@@ -6,7 +6,12 @@ const { version, dependencies } = JSON.parse(readFileSync("package.json", "utf8"
 
 rmSync("dist", { recursive: true, force: true });
 const { metafile } = await build({
-  entryPoints: { cli: "src/cli/main.ts", index: "src/service/index.ts", reaper: "src/sandbox/reaper.ts" },
+  entryPoints: {
+    cli: "src/cli/main.ts",
+    grok: "src/cli/grok.ts",
+    index: "src/service/index.ts",
+    reaper: "src/sandbox/reaper.ts",
+  },
   outdir: "dist",
   bundle: true,
   splitting: true,

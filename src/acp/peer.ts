@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { stripVTControlCharacters } from "node:util";
 import { messageOf } from "../core/failure.ts";
@@ -36,17 +37,32 @@ export class Peer {
     this.closed = this.#read();
   }
 
-  request(method: string, params: unknown): Promise<unknown> {
+  get isOpen(): boolean {
+    return this.#closedBy === undefined;
+  }
+
+  /** When `moot` fires, the other side is told, and the answer is no longer awaited. */
+  request(method: string, params: unknown, moot?: AbortSignal): Promise<unknown> {
     if (this.#closedBy) return Promise.reject(this.#closedBy);
     const id = this.#nextId++;
     const answer = deferred<unknown>();
     this.#awaited.set(id, answer);
     this.#send({ id, method, params });
+    moot?.addEventListener("abort", () => {
+      if (!this.#awaited.delete(id)) return;
+      this.notify("$/cancel_request", { requestId: id });
+      answer.reject(moot.reason);
+    });
     return answer.promise;
   }
 
   notify(method: string, params: unknown): void {
     this.#send({ method, params });
+  }
+
+  /** Waits while the other side catches up with what has been written. */
+  async drained(): Promise<void> {
+    if (this.output.writableNeedDrain) await once(this.output, "drain").catch(() => {});
   }
 
   /** Stops reading, and fails the requests that still wait. */

@@ -2,7 +2,7 @@ import type { Readable, Writable } from "node:stream";
 import { ConnectionClosed, RpcError } from "../acp/errors.ts";
 import { MessageTooLarge } from "../acp/framing.ts";
 import { Peer, type PeerHandlers } from "../acp/peer.ts";
-import { FaultError } from "../core/failure.ts";
+import { FaultError, STDERR_LEAD } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import { formatSeconds } from "../core/text.ts";
 import { LATE, within } from "../core/waiting.ts";
@@ -80,7 +80,7 @@ export class Connection {
     // A cut first word could be the end of a secret, which redaction would no longer know.
     const wasCut = this.#stderrTail.length === LIMITS.stderrTailChars;
     const tail = (wasCut ? this.#stderrTail.replace(/^\S*/, "...") : this.#stderrTail).trim();
-    const message = `${this.title} ${what}.${tail && ` Its stderr ended with:\n${tail}`}`;
+    const message = `${this.title} ${what}.${tail && STDERR_LEAD + tail}`;
     return new Breakage({ class: "transport", message });
   }
 }

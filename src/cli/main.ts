@@ -42,6 +42,29 @@ addSelectionFlags(run)
     withEngine(import("./run-command.ts"), (code, engine) => code.runCommand(engine, agent, words, flags)),
   );
 
+addSelectionFlags(
+  program
+    .command("acp")
+    .description("be an ACP agent on stdio, for Zed and other clients")
+    .argument("[agent]", "without one, the model list spans all installed agents"),
+).action((agent, flags) =>
+  withEngine(import("./acp-command.ts"), (code, engine) => code.acpCommand(engine, agent, flags)),
+);
+
+const raft = program.command("raft").description("put Gangway into Raft's Grok slot");
+raft
+  .command("install")
+  .description("write the grok launcher, and list the agents' models for it")
+  .option("--dir <folder>", "where the launcher goes (default: ~/.local/bin)")
+  .addOption(sandboxOption())
+  .option("--replace", "move another grok that is there aside, without asking")
+  .action((flags) => withEngine(import("./raft-commands.ts"), (code, engine) => code.installCommand(engine, flags)));
+raft
+  .command("uninstall")
+  .description("remove the launcher, and put back what was there")
+  .option("--dir <folder>", "only the one in this folder")
+  .action((flags) => withEngine(import("./raft-commands.ts"), (code, engine) => code.uninstallCommand(engine, flags)));
+
 program
   .command("sessions")
   .description("list the sessions, newest first")

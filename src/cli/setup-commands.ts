@@ -1,3 +1,4 @@
+import { checkLaunchers } from "../fronts/raft/install.ts";
 import { listAgents } from "../service/agents.ts";
 import { type DoctorOptions, examine, type Finding } from "../service/doctor.ts";
 import type { Engine } from "../service/engine.ts";
@@ -51,18 +52,27 @@ export function doctorCommand(
   const screen = new Screen(process.stdout);
   return interruptible(screen, async (signal) => {
     let healthy = true;
-    for await (const finding of examine(engine.context, { ...options, signal })) {
-      if (json) screen.write(jsonLine(finding));
-      else
-        screen.line(MARKS[finding.status], [`${finding.subject}:`, "bold"], [finding.detail.replaceAll("\n", "\n  ")]);
-      screen.spin("Checking");
-      healthy &&= finding.status !== "failed";
+    const checks = [
+      examine(engine.context, { ...options, signal }),
+      options.agent ? [] : checkLaunchers(engine.context),
+    ];
+    for (const findings of checks) {
+      for await (const finding of findings) {
+        if (json) screen.write(jsonLine(finding));
+        else showFinding(screen, finding);
+        healthy &&= finding.status !== "failed";
+      }
     }
     return healthy ? EXIT.completed : EXIT.refused;
   });
 }
 
-async function interruptible(screen: Screen, work: (signal: AbortSignal) => Promise<number>): Promise<number> {
+export function showFinding(screen: Screen, { status, subject, detail }: Finding): void {
+  screen.line(MARKS[status], [`${subject}:`, "bold"], [detail.replaceAll("\n", "\n  ")]);
+  screen.spin("Checking");
+}
+
+export async function interruptible(screen: Screen, work: (signal: AbortSignal) => Promise<number>): Promise<number> {
   const signal = onInterrupt();
   try {
     return await work(signal);

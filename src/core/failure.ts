@@ -32,6 +32,9 @@ export class Refusal extends Error {
   }
 }
 
+/** In a failure's message, all that follows this is the agent's own stderr. */
+export const STDERR_LEAD = " Its stderr ended with:\n";
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

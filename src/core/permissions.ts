@@ -17,3 +17,8 @@ const KINDS: Record<Answer, string> = {
 export function optionFor(answer: Answer, options: readonly PermissionOption[]): PermissionOption | undefined {
   return options.find((option) => option.kind === KINDS[answer]);
 }
+
+/** What choosing an option means. Nothing, for a kind that ACP does not define. */
+export function answerOf({ kind }: PermissionOption): Answer | undefined {
+  return (Object.keys(KINDS) as Answer[]).find((answer) => KINDS[answer] === kind);
+}

@@ -24,6 +24,8 @@ export interface Loan {
   programs: string[];
   /** Kept out of a sandbox, except for what a mount names. */
   hidden: string[];
+  /** Why it would not work in a sandbox. */
+  trouble?: string;
 }
 
 export interface Wanted extends Pick<SessionRequest, "mounts" | "env"> {
@@ -156,7 +158,7 @@ export function keyFor(
 function checkFit(
   { config, folders }: Context,
   row: AgentRow,
-  { selection, workspace }: Wanted,
+  { selection, workspace, loan }: Wanted,
   network: Network,
 ): void {
   if (!row.tiers.includes(selection.sandbox)) {
@@ -164,6 +166,7 @@ function checkFit(
       `${row.title} cannot run in ${selection.sandbox}. Pass --sandbox, or set sandbox under [agents.${row.id}] in ${config.file}, to one of: ${row.tiers.join(", ")}`,
     );
   }
+  if (loan?.trouble && tiers[selection.sandbox].isolated) throw new Refusal(loan.trouble);
   if (network !== "open") {
     throw new Refusal(
       `This version cannot restrict the network to "${network}". Pass --network open, or remove network from ${config.file}.`,

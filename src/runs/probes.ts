@@ -1,17 +1,18 @@
 import { createHash } from "node:crypto";
-import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import semverCompare from "semver/functions/compare.js";
 import type { AgentRow, Program } from "../catalog/row.ts";
 import type { Folders } from "../config/folders.ts";
 import { Refusal } from "../core/failure.ts";
-import { parseJson, textAt } from "../core/json.ts";
+import { textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Environment } from "../core/selection.ts";
 import { type Captured, capture } from "../sandbox/capture.ts";
 import { SessionHome } from "../workspace/home.ts";
+import { keep, readKept } from "../workspace/kept.ts";
 import { toolchainRoots } from "../workspace/toolchains.ts";
 import { agentsFolder, installCommand } from "./locate.ts";
 
@@ -41,14 +42,11 @@ async function remembered(
   const name = createHash("sha256").update(JSON.stringify(question)).digest("hex").slice(0, 32);
   const file = join(agentsFolder(folders), ".probes", name);
   const stamp = files.map(stampOf).join(" ");
-  const kept = statSync(file, { throwIfNoEntry: false }) && parseJson(readFileSync(file, "utf8"));
+  const kept = readKept(file);
   const known = textAt(kept, "stamp") === stamp ? textAt(kept, "result") : undefined;
   if (known !== undefined) return known;
   const result = await probe();
-  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-  const draft = `${file}.${crypto.randomUUID()}`;
-  writeFileSync(draft, JSON.stringify({ stamp, result }), { mode: 0o600 });
-  renameSync(draft, file);
+  keep(file, { stamp, result });
   return result;
 }
 

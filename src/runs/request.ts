@@ -34,8 +34,12 @@ export interface SessionRequest {
 
 const SESSION_NAME = /^[^\p{C}\s](?:[^\p{C}]{0,126}[^\p{C}\s])?$/u;
 
+export function newSessionName(): string {
+  return crypto.randomUUID().replaceAll("-", "").slice(0, 12);
+}
+
 export function sessionNameFor(request: SessionRequest): string {
-  const name = request.session ?? crypto.randomUUID().replaceAll("-", "").slice(0, 12);
+  const name = request.session ?? newSessionName();
   if (SESSION_NAME.test(name)) return name;
   throw new Refusal("A session's name needs 1 to 128 printable characters, with no space at either end.");
 }

@@ -75,6 +75,19 @@ export class Session {
     return this.#unfinished.size > 0;
   }
 
+  /** The position of the last event that this process has stored. */
+  get lastSeq(): number {
+    return this.parts.journal.lastSeq;
+  }
+
+  /** What the agent offers now, if it is running. */
+  get menus(): Menus | undefined {
+    const { launch } = this.parts.supervisor;
+    return launch?.agent.sessionId && launch.admission.row.id === this.#admission.row.id
+      ? launch.agent.menus
+      : undefined;
+  }
+
   get #terms(): Terms {
     const { approve, rules, timeoutMs } = this.options;
     return { approve, rules, timeoutMs };
@@ -150,6 +163,18 @@ export class Session {
     if (mode && mode !== this.#admission.selection.mode) await live?.agent.configure({ mode });
     journal.hide(admission.managed?.key);
     this.#admission = admission;
+  }
+
+  /** Keeps a mode that the agent has entered by itself in a turn, such as after a plan, for the next runs. */
+  adoptMode(): void {
+    const mode = this.parts.run?.prompted && this.menus?.mode?.current;
+    if (!mode) return;
+    const selection = { ...this.#admission.selection, mode };
+    this.#admission = { ...this.#admission, selection, wanted: { ...this.#admission.wanted, selection } };
+  }
+
+  notice(text: string): void {
+    this.parts.record({ type: "notice", text });
   }
 
   /** Adds a message to the running turn, or queues it behind that. Resolves with its id once it is stored. */

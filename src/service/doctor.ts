@@ -2,16 +2,16 @@ import { existsSync } from "node:fs";
 import { rowFor } from "../catalog/index.ts";
 import type { AgentRow } from "../catalog/row.ts";
 import { Refusal } from "../core/failure.ts";
-import { OWN_LOGIN, type Selection } from "../core/selection.ts";
+import { OWN_LOGIN } from "../core/selection.ts";
 import { describePlace } from "../ledger/ledger.ts";
 import { keyFor } from "../runs/admission.ts";
 import type { Context } from "../runs/context.ts";
 import { installCommand } from "../runs/locate.ts";
-import { type SessionRequest, selectionFor } from "../runs/request.ts";
-import { trial } from "../runs/trial.ts";
+import type { SessionRequest } from "../runs/request.ts";
 import { tiers } from "../sandbox/index.ts";
 import { trustedPath } from "../workspace/view.ts";
 import { findAgent } from "./agents.ts";
+import { discover } from "./discovery.ts";
 
 export interface Finding {
   subject: string;
@@ -68,26 +68,20 @@ async function examineAgent(
   const fitting = [...context.config.providers.values()].filter(({ api }) => api === row.api).map(({ name }) => name);
   const findings: Finding[] = [];
   for (const provider of request.provider ? [request.provider] : [...fitting, OWN_LOGIN]) {
-    const selection = selectionFor(context, { ...request, agent: row.id, provider });
     const isOwn = provider === OWN_LOGIN;
     const optional = isOwn && findings.some(({ status }) => status === "ok");
     const subject = `${row.id} with ${isOwn ? "its own login" : `provider ${provider}`}`;
-    // The handshake calls no model, so any name serves where a run would have to give one.
-    const model = selection.model ?? (!isOwn && row.quirks?.managedNeedsModel ? "any-model" : undefined);
-    findings.push(await finding(subject, () => handshake(context, { ...selection, model }, signal), optional));
+    const check = async (): Promise<string> => discover(context, { ...request, agent: row.id, provider }, signal);
+    findings.push(await finding(subject, check, optional));
   }
   return findings;
 }
 
-function handshake(context: Context, selection: Selection, signal: AbortSignal): Promise<string> {
-  return trial(context, selection, signal, ({ admission, agent }) => {
-    const versions = Object.keys(admission.versions).length > 0 ? admission.versions : agent.can.identity;
-    const named = Object.entries(versions).map((entry) => entry.join(" "));
-    return [[`handshake in ${selection.sandbox}`, ...named].join(", "), ...admission.notices].join("\n");
-  });
-}
-
-async function finding(subject: string, check: () => Promise<string>, loginIsOptional = false): Promise<Finding> {
+export async function finding(
+  subject: string,
+  check: () => Promise<string>,
+  loginIsOptional = false,
+): Promise<Finding> {
   try {
     return { subject, status: "ok", detail: await check() };
   } catch (error) {

@@ -14,6 +14,13 @@ import type { Context } from "../runs/context.ts";
 import { type SessionRequest, selectionFor, sessionNameFor, workspaceFor } from "../runs/request.ts";
 import { Session, type SessionOptions } from "../runs/session.ts";
 
+export type { Loan } from "../runs/admission.ts";
+export type { Reply } from "../runs/approvals.ts";
+export { newSessionName } from "../runs/request.ts";
+export { NoRunningTurn } from "../runs/session.ts";
+export { NothingToAdopt } from "../runs/supervisor.ts";
+export type { Session, SessionRequest };
+
 export interface SessionSummary {
   name: string;
   title: string | null;

@@ -16,6 +16,7 @@ const MANAGERS: Record<string, string> = {
   MISE_DATA_DIR: ".local/share/mise",
 };
 const ROOT_VARIABLES = ["JAVA_HOME", "GOROOT", "DOTNET_ROOT", "VIRTUAL_ENV", "CONDA_PREFIX"];
+export const TOOLCHAIN_VARIABLES = [...Object.keys(MANAGERS), ...ROOT_VARIABLES];
 /** What a `bin` folder needs beside it. Never its whole parent, which may hold a login, as `~/.cargo` does. */
 const PREFIX_PARTS = ["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
 /** Trees that hold nothing but installed software. */

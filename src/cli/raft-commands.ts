@@ -1,0 +1,68 @@
+import { resolve } from "node:path";
+import { createInterface } from "node:readline/promises";
+import { fileURLToPath } from "node:url";
+import { expandHome } from "../core/paths.ts";
+import type { TierId } from "../core/selection.ts";
+import {
+  checkLoginShell,
+  checkRealGrok,
+  defaultFolder,
+  installLauncher,
+  uninstallLaunchers,
+} from "../fronts/raft/install.ts";
+import { discover } from "../service/discovery.ts";
+import { finding } from "../service/doctor.ts";
+import type { Engine } from "../service/engine.ts";
+import { installedModels, qualifiedModel } from "../service/models.ts";
+import { EXIT } from "./exit-codes.ts";
+import { Screen } from "./screen.ts";
+import { interruptible, showFinding } from "./setup-commands.ts";
+
+// The build puts this entry beside every other file of the bundle.
+const ENTRY = fileURLToPath(new URL("./grok.js", import.meta.url));
+
+async function confirm(what: string): Promise<boolean> {
+  if (!process.stdin.isTTY) return false;
+  const editor = createInterface({ input: process.stdin, output: process.stderr });
+  const answer = await editor.question(`${what}. Move it aside until an uninstall? [y/N] `).catch(() => "");
+  editor.close();
+  return /^y(es)?$/i.test(answer.trim());
+}
+
+export async function installCommand(
+  { context }: Engine,
+  { dir, sandbox, replace }: { dir?: string; sandbox?: TierId; replace?: boolean },
+): Promise<number> {
+  const screen = new Screen(process.stdout);
+  const folder = dir ? resolve(expandHome(dir, context.folders.userHome)) : defaultFolder(context);
+  const mayReplace = async (what: string): Promise<boolean> => replace === true || confirm(what);
+  const { file, launcher } = await installLauncher(context, { folder, entry: ENTRY, sandbox, mayReplace });
+  const moved = launcher.displaced ? `; the earlier one is at ${launcher.displaced}` : "";
+  showFinding(screen, { subject: "launcher", status: "ok", detail: file + moved });
+
+  return interruptible(screen, async (signal) => {
+    showFinding(screen, await checkLoginShell(context, file, signal));
+    for (const found of await checkRealGrok(context, launcher)) showFinding(screen, found);
+    const working: string[] = [];
+    for (const { agent } of installedModels(context)) {
+      const found = await finding(agent, () => discover(context, { agent, sandbox }, signal));
+      showFinding(screen, found);
+      if (found.status === "ok") working.push(agent);
+    }
+    screen.spin(undefined);
+    const [first] = installedModels(context).filter(({ agent }) => working.includes(agent));
+    const example = first?.models[0];
+    screen.line([
+      first && example
+        ? `\nIn Raft, give an agent the runtime Grok Build, and a model such as "${first.title}: ${example.name}" (${qualifiedModel(first.agent, example.id)}).`
+        : "\nNo agent can run yet. Install one (gangway agents install claude), sign in, and run this again.",
+    ]);
+    return EXIT.completed;
+  });
+}
+
+export function uninstallCommand({ context }: Engine, { dir }: { dir?: string }): number {
+  const lines = uninstallLaunchers(context, dir && resolve(expandHome(dir, context.folders.userHome)));
+  new Screen(process.stdout).line([lines.join("\n") || "No launcher of Gangway's is installed."]);
+  return EXIT.completed;
+}

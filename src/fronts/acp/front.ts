@@ -1,0 +1,245 @@
+import { addAbortListener } from "node:events";
+import { RpcError } from "../../acp/errors.ts";
+import type { Peer } from "../../acp/peer.ts";
+import { Refusal } from "../../core/failure.ts";
+import { field, type JsonObject, objectsAt, present, textAt } from "../../core/json.ts";
+import { LIMITS } from "../../core/limits.ts";
+import { agentId } from "../../core/selection.ts";
+import { VERSION } from "../../core/version.ts";
+import { discover } from "../../service/discovery.ts";
+import { type Engine, newSessionName, type OpenOptions, type SessionRequest } from "../../service/engine.ts";
+import { realPath } from "../../service/host.ts";
+import { installedModels, splitModel } from "../../service/models.ts";
+import { Link, type LinkPlan, type TurnEnd } from "./link.ts";
+import { badField, contentParam, cwdParam, mcpServersParam, textParam } from "./params.ts";
+import type { Front } from "./serve.ts";
+import { Settings } from "./settings.ts";
+import { StandardDialect } from "./standard-dialect.ts";
+
+const SESSIONS_PER_PAGE = 100;
+const HELLO = {
+  protocolVersion: 1,
+  agentInfo: { name: "gangway", title: "Gangway", version: VERSION },
+  authMethods: [],
+  agentCapabilities: {
+    loadSession: true,
+    promptCapabilities: { image: true, embeddedContext: true },
+    sessionCapabilities: {
+      ...{ list: {}, resume: {}, close: {}, systemPrompt: {} },
+      inject: { modes: ["queue", "steer"], steerInStream: ["finish"] },
+    },
+  },
+};
+
+/** What the command line asks for, for every session. */
+export interface Defaults {
+  request: Partial<SessionRequest>;
+  options: OpenOptions;
+}
+
+interface Open {
+  link: Link;
+  settings: Settings;
+}
+
+/** A standard ACP v1 agent, over the engine. */
+export class AcpFront implements Front {
+  readonly #open = new Map<string, Open>();
+  #takesNotices = false;
+  #discovery: Promise<unknown> | undefined;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly peer: Peer,
+    private readonly defaults: Defaults,
+  ) {}
+
+  async request(method: string, params: unknown, withdrawn: AbortSignal): Promise<unknown> {
+    try {
+      return await this.#answer(method, params, withdrawn);
+    } catch (error) {
+      if (withdrawn.aborted) throw new RpcError(-32800, "Request cancelled");
+      if (!(error instanceof Refusal)) throw error;
+      throw new RpcError(error.about === "credential" ? -32000 : -32602, error.message, { class: error.about });
+    }
+  }
+
+  notification(method: string, params: unknown): void {
+    if (method === "session/cancel") this.#open.get(textAt(params, "sessionId") ?? "")?.link.cancel();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#open.keys()].map((id) => this.#close(id)));
+  }
+
+  async #answer(method: string, params: unknown, withdrawn: AbortSignal): Promise<unknown> {
+    switch (method) {
+      case "initialize":
+        this.#takesNotices = Boolean(field(params, "clientCapabilities", "session", "notices"));
+        return HELLO;
+      case "session/new":
+        return this.#make(params, withdrawn);
+      case "session/load":
+      case "session/resume":
+        return this.#reopen(params, method === "session/load", withdrawn);
+      case "session/list":
+        return this.#list(params);
+      case "session/close":
+        await this.#close(this.#named(params).link.id);
+        return {};
+      case "session/prompt": {
+        const { link } = this.#named(params);
+        const content = contentParam(params, "prompt");
+        // When the client has gone, closing the session ends the run, and keeps its queue.
+        addAbortListener(withdrawn, () => this.peer.isOpen && link.cancel());
+        return promptResult(await link.prompt(content));
+      }
+      case "session/set_config_option": {
+        const { settings } = this.#named(params);
+        await settings.set(textParam(params, "configId"), textParam(params, "value"));
+        return { configOptions: settings.describe().configOptions };
+      }
+      case "session/set_mode":
+      case "session/set_model": {
+        const { link, settings } = this.#named(params);
+        const setting = method.slice("session/set_".length);
+        await settings.set(setting, textParam(params, `${setting}Id`));
+        link.send(settings.updates());
+        return {};
+      }
+      case "session/inject": {
+        const { link } = this.#named(params);
+        const mode = textParam(params, "mode");
+        if (mode !== "steer" && mode !== "queue") throw badField("mode", '"steer" or "queue"');
+        return { messageId: await link.inject(contentParam(params, "content"), mode, () => true) };
+      }
+      case "session/revoke_inject": {
+        const messageId = textParam(params, "messageId");
+        if (await this.#named(params).link.session.revoke(messageId)) return {};
+        throw new RpcError(-32002, "That message is unknown, or the agent has it already.", { messageId });
+      }
+      default:
+        throw RpcError.methodNotFound(method);
+    }
+  }
+
+  #named(params: unknown): Open {
+    const open = this.#open.get(textParam(params, "sessionId"));
+    if (open) return open;
+    throw RpcError.invalidParams("That session is not open on this connection.", { reason: "unknown_session" });
+  }
+
+  async #make(params: unknown, signal: AbortSignal): Promise<JsonObject> {
+    const sessionId = newSessionName();
+    const refusals: Refusal[] = [];
+    for (const choice of await this.#candidates(signal)) {
+      try {
+        const { link, settings } = await this.#link(sessionId, choice, params, signal);
+        link.start();
+        return { sessionId, ...settings.describe() };
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
+        refusals.push(error);
+      }
+    }
+    const messages = [...new Set(refusals.map(({ message }) => message))].join("\n");
+    throw new Refusal(messages || "No agent is installed. Run: gangway agents install claude", refusals[0]?.about);
+  }
+
+  /** The agent that was asked for. If none was, any installed one, with those that are known to start first. */
+  async #candidates(signal: AbortSignal, stored?: string): Promise<Pick<SessionRequest, "agent" | "model">[]> {
+    const { context } = this.engine;
+    const { agent, model, provider, sandbox } = this.defaults.request;
+    if (agent) return [{ agent, model }];
+    const limit = AbortSignal.any([signal, AbortSignal.timeout(LIMITS.handshakeStepMs)]);
+    const unseen = installedModels(context, provider).filter(({ isCached }) => !isCached);
+    this.#discovery ??= Promise.allSettled(
+      unseen.map(({ agent }) => discover(context, { agent, provider, sandbox }, limit)),
+    );
+    await this.#discovery;
+    const named = model && splitModel(context, model);
+    if (model && !named) throw new Refusal(`With no agent, --model takes AGENT_MODEL, such as claude_${model}.`);
+    if (named || stored) return [named || { agent: stored ?? "", model }];
+    const installed = installedModels(context, provider).sort((a, b) => Number(b.isCached) - Number(a.isCached));
+    return installed.map(({ agent }) => ({ agent, model }));
+  }
+
+  async #reopen(params: unknown, replays: boolean, signal: AbortSignal): Promise<JsonObject> {
+    const id = textParam(params, "sessionId");
+    await this.#close(id);
+    const stored = await this.engine.find(id);
+    if (!stored) throw new RpcError(-32002, "Session not found", { sessionId: id });
+    const [choice = stored.selection] = await this.#candidates(signal, stored.selection.agent);
+    const { link, settings } = await this.#link(id, choice, params, signal);
+    const dialect = link.dialect as StandardDialect;
+    for await (const event of replays ? this.engine.history(id) : []) {
+      if (event.seq > link.openedAt) break;
+      link.send(dialect.replay(event));
+      await this.peer.drained();
+    }
+    link.start();
+    return settings.describe();
+  }
+
+  async #link(
+    id: string,
+    choice: Pick<SessionRequest, "agent" | "model">,
+    params: unknown,
+    signal: AbortSignal,
+  ): Promise<Open> {
+    const { request, options } = this.defaults;
+    const added = objectsAt(params, "systemPrompt", "content").map((block) => textAt(block, "text"));
+    const instructions = [request.instructions, ...added].filter(Boolean).join("\n\n") || undefined;
+    const plan: LinkPlan = {
+      id,
+      request: { ...request, ...choice, session: id, cwd: cwdParam(params), instructions },
+      options: { ...options, mcpServers: mcpServersParam(params) },
+      dialect: (link) => new StandardDialect(link, this.#takesNotices, () => settings.updates()),
+    };
+    const link = await Link.open(this.engine, this.peer, plan, signal);
+    const settings: Settings = new Settings(
+      this.engine.context,
+      link,
+      request.agent ? undefined : { provider: request.provider },
+    );
+    // Two loads of one session may have crossed.
+    const replaced = this.#open.get(id);
+    this.#open.set(id, { link, settings });
+    await replaced?.link.close();
+    return { link, settings };
+  }
+
+  async #close(id: string): Promise<void> {
+    const open = this.#open.get(id);
+    this.#open.delete(id);
+    await open?.link.close();
+  }
+
+  async #list(params: unknown): Promise<JsonObject> {
+    const asked = textAt(params, "cwd");
+    const cwd = asked && (realPath(asked) ?? asked);
+    const start = Number(textAt(params, "cursor") ?? 0);
+    if (!Number.isSafeInteger(start) || start < 0) throw badField("cursor", "a nextCursor from an earlier answer");
+    const { agent } = this.defaults.request;
+    const all = (await this.engine.sessions())
+      .filter((one) => !cwd || one.workspace === cwd)
+      .filter((one) => !agent || agentId(one.agent) === agentId(agent))
+      // Clients make a session whenever their panel opens, and most are never used.
+      .filter((one) => one.state !== "new" || this.#open.has(one.name));
+    const end = start + SESSIONS_PER_PAGE;
+    return {
+      sessions: all.slice(start, end).map(({ name, workspace, title, updatedAt }) => {
+        return { sessionId: name, cwd: asked ?? workspace, title, updatedAt };
+      }),
+      nextCursor: end < all.length ? String(end) : undefined,
+    };
+  }
+}
+
+function promptResult({ outcome, failure, reason, usage }: TurnEnd): JsonObject {
+  const limit = reason?.includes("max_turn_requests") ? "max_turn_requests" : "max_tokens";
+  const reasons: Record<string, string> = { completed: "end_turn", cancelled: "cancelled", refused: "refusal", limit };
+  if (reasons[outcome]) return { stopReason: reasons[outcome], ...(usage && { _meta: { usage } }) };
+  const code = failure?.class === "credential" ? -32000 : failure?.refusal ? -32602 : -32603;
+  throw new RpcError(code, failure?.message ?? reason ?? outcome, { outcome, ...present({ ...failure }) });
+}

@@ -1,0 +1,99 @@
+import { contentOf, textBlock } from "../../core/content.ts";
+import type { LedgerEvent, PermissionAsked, ToolCall } from "../../core/events.ts";
+import type { JsonObject } from "../../core/json.ts";
+import { answerOf } from "../../core/permissions.ts";
+import { TOOL_KINDS } from "../../core/rules.ts";
+import { isFinished, labelOf } from "../../core/tool-call.ts";
+import type { Reply } from "../../service/engine.ts";
+import type { Dialect, Link } from "./link.ts";
+
+const STATUSES = ["pending", "in_progress", "completed", "failed"];
+
+export function chunkOf(event: LedgerEvent & { type: "text" | "thought" }): JsonObject {
+  const { type, text, messageId, _meta } = event;
+  const sessionUpdate = type === "text" ? "agent_message_chunk" : "agent_thought_chunk";
+  return { sessionUpdate, content: textBlock(text), messageId, _meta };
+}
+
+/** For a client that has no other place for Gangway's own words. */
+export function spokenNotice(text: string): JsonObject {
+  return { sessionUpdate: "agent_message_chunk", content: textBlock(`\n\n[Gangway] ${text}\n\n`) };
+}
+
+export function toolCallOf({ kind, status, ...call }: ToolCall): JsonObject {
+  return {
+    ...call,
+    title: call.title ?? labelOf({ ...call, kind }),
+    kind: kind && (TOOL_KINDS.find((known) => known === kind) ?? "other"),
+    status: status && (STATUSES.includes(status) ? status : "failed"),
+  };
+}
+
+/** ACP v1 as it is written. */
+export class StandardDialect implements Dialect {
+  /** The calls that the client knows of in this run, and whether each has ended. */
+  readonly #calls = new Map<string, boolean>();
+
+  constructor(
+    private readonly link: Link,
+    private readonly takesNotices: boolean,
+    /** The updates that give the current settings. */
+    private readonly settings: () => JsonObject[],
+  ) {}
+
+  say(event: LedgerEvent): JsonObject[] {
+    if (event.type === "notice") return this.notice(event.text);
+    if (event.type !== "update") return this.#conversation(event);
+    const { update } = event;
+    if (!/^(current_mode|config_option)_update$/.test(String(update.sessionUpdate))) return [update];
+    this.link.session.adoptMode();
+    return this.settings();
+  }
+
+  /** What a load shows of a stored event. */
+  replay(event: LedgerEvent): JsonObject[] {
+    if (event.type === "update" && /^agent_\w+_chunk$/.test(String(event.update.sessionUpdate))) return [event.update];
+    const trouble = event.type === "run.ended" && (event.failure?.message ?? event.reason);
+    return [...this.#conversation(event), ...(trouble ? [spokenNotice(trouble)] : [])];
+  }
+
+  notice(text: string): JsonObject[] {
+    return [this.takesNotices ? { sessionUpdate: "notice", severity: "info", title: text } : spokenNotice(text)];
+  }
+
+  decide({ call, options }: PermissionAsked, moot: AbortSignal): Promise<Reply> {
+    return this.link.ask(toolCallOf(call), options.filter(answerOf), moot, "client");
+  }
+
+  #conversation(event: LedgerEvent): JsonObject[] {
+    switch (event.type) {
+      case "input":
+      case "input.delivered":
+        if (event.type === "input" && event.delivery === "queued") return [];
+        return contentOf(event).map((content) => ({ sessionUpdate: "user_message_chunk", content }));
+      case "text":
+      case "thought":
+        return [chunkOf(event)];
+      case "tool":
+        return [this.#tool(event.call)];
+      case "permission.asked":
+        return this.#calls.has(event.call.toolCallId) ? [] : [this.#tool(event.call)];
+      case "plan":
+        return [{ sessionUpdate: "plan", entries: event.entries, _meta: event._meta }];
+      case "run.ended": {
+        // Left open, they would spin in the client for ever.
+        const open = event.outcome === "completed" ? [] : [...this.#calls].filter(([, hasEnded]) => !hasEnded);
+        this.#calls.clear();
+        return open.map(([toolCallId]) => ({ sessionUpdate: "tool_call_update", toolCallId, status: "failed" }));
+      }
+      default:
+        return [];
+    }
+  }
+
+  #tool(call: ToolCall): JsonObject {
+    const sessionUpdate = this.#calls.has(call.toolCallId) ? "tool_call_update" : "tool_call";
+    this.#calls.set(call.toolCallId, isFinished(call));
+    return { ...toolCallOf(call), sessionUpdate };
+  }
+}

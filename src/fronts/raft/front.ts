@@ -1,0 +1,150 @@
+import { RpcError } from "../../acp/errors.ts";
+import type { Peer } from "../../acp/peer.ts";
+import { isBlank, textBlock } from "../../core/content.ts";
+import type { Tokens } from "../../core/events.ts";
+import { messageOf, Refusal } from "../../core/failure.ts";
+import { type JsonObject, textAt } from "../../core/json.ts";
+import type { TierId } from "../../core/selection.ts";
+import { Engine, NothingToAdopt, newSessionName } from "../../service/engine.ts";
+import type { Setting } from "../../service/models.ts";
+import { Link, type LinkPlan, type TurnEnd } from "../acp/link.ts";
+import { contentParam, cwdParam, textParam } from "../acp/params.ts";
+import { RaftDialect } from "./dialect.ts";
+import { routeFor } from "./routing.ts";
+import { explained, neutral } from "./wording.ts";
+import { lentBy } from "./wrapper.ts";
+
+/** Ids come from Raft's server, which must not reach the user's other sessions. */
+const PREFIX = "raft-";
+const ADOPTABLE = /^[!-~]{1,120}$/;
+
+export interface RaftChoices {
+  sandbox: TierId | undefined;
+  /** From `initialize`, where one of Raft's clients puts it. */
+  standingPrompt: string | undefined;
+}
+
+function sessionNotFound(): RpcError {
+  return new RpcError(-32002, "Session not found", { code: "FS_NOT_FOUND" });
+}
+
+/** The ACP front as Raft's Grok driver speaks it: one session, which the model's prefix gives an agent. */
+export class RaftFront {
+  #link: Link | undefined;
+  /** Whose trouble an error is. */
+  #who = { id: "", title: "Gangway" };
+  #opening: Promise<unknown> = Promise.resolve();
+
+  private constructor(
+    private readonly engine: Engine,
+    private readonly peer: Peer,
+    private readonly choices: RaftChoices,
+  ) {}
+
+  static async open({ env, folders }: Setting, peer: Peer, choices: RaftChoices): Promise<RaftFront> {
+    return new RaftFront(await Engine.open(env, folders), peer, choices);
+  }
+
+  async request(method: string, params: unknown, withdrawn: AbortSignal): Promise<unknown> {
+    try {
+      if (method === "session/new" || method === "session/load") {
+        const opened = this.#open(params, method === "session/load", withdrawn);
+        this.#opening = opened.catch(() => {});
+        return await opened;
+      }
+      const link = this.#link;
+      if (!link || link.id !== textAt(params, "sessionId")) throw RpcError.invalidParams("That id is not open here.");
+      if (method === "session/prompt") return await this.#prompt(link, params);
+      if (method === "session/set_model") {
+        const effort = textAt(params, "_meta", "reasoningEffort");
+        await link.choose({ ...this.#route(textParam(params, "modelId")), effort });
+        return {};
+      }
+      // After the answer to its prompt, Raft could not see the work. It keeps a refused message for the next turn.
+      if (!link.isInTurn) throw new RpcError(-32010, "No turn is running.", { reason: "no_running_turn" });
+      await link.inject([textBlock(textParam(params, "text"))], "steer", (asked) => asked.needsPerson !== undefined);
+      return { status: "queued" };
+    } catch (error) {
+      if (error instanceof RpcError) throw error;
+      if (method === "_x.ai/interject") throw RpcError.internal(neutral(messageOf(error)));
+      throw new RpcError(error instanceof Refusal ? -32602 : -32603, this.#explain(error));
+    }
+  }
+
+  cancel(): void {
+    this.#link?.cancel();
+  }
+
+  async close(): Promise<void> {
+    await this.#opening;
+    await this.#link?.close();
+    await this.engine.close();
+  }
+
+  #explain(error: unknown): string {
+    return explained(this.#who, messageOf(error), error instanceof Refusal ? error.about : undefined);
+  }
+
+  #route(modelId: string | undefined): { agent: string; model?: string } {
+    const { context } = this.engine;
+    const route = routeFor(context, modelId, undefined);
+    if ("grok" in route) throw new Refusal("Restart this agent to use the real Grok.");
+    this.#who = context.config.catalog.get(route.agent) ?? this.#who;
+    return { agent: route.agent, model: route.model || undefined };
+  }
+
+  async #open(params: unknown, loads: boolean, signal: AbortSignal): Promise<JsonObject> {
+    const { engine, choices } = this;
+    const { env, folders, config } = engine.context;
+    await this.#link?.close();
+    this.#link = undefined;
+    const route = this.#route(textAt(params, "_meta", "modelId"));
+    const row = config.catalog.get(route.agent);
+    const id = loads ? textParam(params, "sessionId") : PREFIX + newSessionName();
+    const session = id.startsWith(PREFIX) ? id : PREFIX + id;
+    const isForeign = loads && !(ADOPTABLE.test(id) && (await engine.find(session)));
+    // The old shim gave Raft the agent's own ids.
+    if (isForeign && (session === id || !ADOPTABLE.test(id) || !row?.quirks?.adoptsSessions)) throw sessionNotFound();
+
+    const { loan, command, ...lent } = lentBy(env, folders.userHome);
+    const standing = textAt(params, "_meta", "systemPromptOverride") ?? choices.standingPrompt;
+    // Tools that run in a resident service do not get this process's PATH.
+    const hint = row?.service && command && `The raft command is not on your PATH. Call it as: ${command}`;
+    const instructions = [standing, hint].filter(Boolean).join("\n\n") || undefined;
+    const chosen = { sandbox: choices.sandbox, provider: env.GANGWAY_PROVIDER?.trim() || undefined };
+    const plan: LinkPlan = {
+      id,
+      request: { ...route, ...lent, ...chosen, session, cwd: cwdParam(params), instructions },
+      // Raft sends its whole choice at every start, so what it leaves out is the default again.
+      options: { base: null, loan },
+      dialect: (link) => new RaftDialect(link),
+      adopts: isForeign ? id : undefined,
+    };
+    this.#link = await Link.open(engine, this.peer, plan, signal).catch((error) => {
+      throw error instanceof NothingToAdopt ? sessionNotFound() : error;
+    });
+    this.#link.start();
+    return { sessionId: id };
+  }
+
+  /** A JSON-RPC error would mean "not delivered", and Raft would send the prompt again. */
+  async #prompt(link: Link, params: unknown): Promise<JsonObject> {
+    const content = contentParam(params, "prompt");
+    if (isBlank(content)) return { stopReason: "end_turn" };
+    let end: TurnEnd;
+    try {
+      end = await link.prompt(content);
+    } catch (error) {
+      return { stopReason: "error", agentResult: this.#explain(error) };
+    }
+    const { outcome, failure, reason, usage } = end;
+    const _meta = usage && { usage: usageOf(usage) };
+    if (outcome === "completed") return { stopReason: "end_turn", _meta };
+    const agentResult = explained(this.#who, failure?.message ?? reason ?? "The turn was cancelled.", failure?.class);
+    return { stopReason: outcome === "cancelled" ? outcome : "error", agentResult, _meta };
+  }
+}
+
+function usageOf({ inputTokens, outputTokens, cachedReadTokens }: Tokens): JsonObject {
+  return { inputTokens, outputTokens, cachedReadTokens, totalTokens: inputTokens + outputTokens + cachedReadTokens };
+}

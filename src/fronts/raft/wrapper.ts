@@ -1,0 +1,80 @@
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, isAbsolute, join, resolve } from "node:path";
+import { messageOf, Refusal } from "../../core/failure.ts";
+import { isInside } from "../../core/paths.ts";
+import type { Environment } from "../../core/selection.ts";
+import { readCommandLine } from "../../core/shell.ts";
+import type { Loan } from "../../service/engine.ts";
+
+const RAFTS_VARIABLES = /^(SLOCK_|RAFT_|NO_COLOR$|FORCE_COLOR$)/;
+const PACKAGE_DEPTH = 3;
+
+/** What an agent needs in order to run the `raft` command, which is its only way to reply. */
+export interface Lent {
+  env: Record<string, string>;
+  mounts: { path: string }[];
+  loan?: Loan;
+  /** The path of the command that also holds for later launches. */
+  command?: string;
+}
+
+export function lentBy(environment: Environment, userHome: string): Lent {
+  const variables = Object.entries(environment).filter(([name]) => RAFTS_VARIABLES.test(name));
+  const env = Object.fromEntries(variables) as Record<string, string>;
+  if (!env.SLOCK_CLI_TRANSPORT_DIR) return { env, mounts: [] };
+
+  const folder = resolve(env.SLOCK_CLI_TRANSPORT_DIR);
+  const wrapper = join(folder, "raft");
+  const raftHome = resolve(env.SLOCK_HOME ?? join(userHome, ".slock"));
+  const { values, runtime } = readWrapper(wrapper);
+  const files = (name: string): string[] => (values.get(name) ?? []).filter((path) => isAbsolute(path));
+  const scripts = files("SLOCK_CLI");
+  // Never a folder that holds the user's home or the other agents' work.
+  const isNarrow = (path: string): boolean => ![userHome, raftHome].some((home) => isInside(home, path));
+  const packages = [...scripts.map(packageOf), ...(runtime && isElectron(runtime) ? [dirname(runtime)] : [])];
+  const tokens = [...files("SLOCK_AGENT_PROXY_TOKEN_FILE"), ...files("SLOCK_AGENT_TOKEN_FILE")];
+  const current = join(dirname(folder), "current/raft");
+  return {
+    // The agent's HOME is not the user's, where Raft's command would look.
+    env: { SLOCK_HOME: raftHome, ...env },
+    mounts: [folder, ...tokens, ...packages.filter(isNarrow)].filter(existsSync).map((path) => ({ path })),
+    loan: {
+      programs: [runtime ?? [], scripts].flat(),
+      hidden: ["agent-proxy-tokens", "cli-transport"].map((name) => join(raftHome, name)),
+      trouble: runtime
+        ? undefined
+        : `Gangway cannot tell what ${wrapper} runs, so in a sandbox the agent could not reply. Update Gangway, or run: gangway raft install --sandbox local`,
+    },
+    command: existsSync(current) ? current : wrapper,
+  };
+}
+
+function readWrapper(file: string): { values: Map<string, string[]>; runtime: string | undefined } {
+  let source: string;
+  try {
+    source = readFileSync(file, "utf8");
+  } catch (error) {
+    throw new Refusal(
+      `Raft's command cannot be read, so the agent could not reply: ${messageOf(error)}. Restart the agent.`,
+    );
+  }
+  const { commands } = readCommandLine(source);
+  const values = new Map<string, string[]>();
+  for (const [name, value] of commands.flatMap(({ assigns }) => Object.entries(assigns))) {
+    if (value) values.set(name, [...(values.get(name) ?? []), value]);
+  }
+  return { values, runtime: commands.findLast(({ words }) => words[0] === "exec")?.words[1] };
+}
+
+/** The folder with the script's `package.json`. Inside an Electron archive, that archive's folder. */
+function packageOf(script: string): string {
+  const start = dirname(script.replace(/(?<=\.asar)\/.*/, ""));
+  for (let folder = start, depth = 0; depth < PACKAGE_DEPTH; folder = dirname(folder), depth++) {
+    if (existsSync(join(folder, "package.json"))) return folder;
+  }
+  return start;
+}
+
+function isElectron(runtime: string): boolean {
+  return existsSync(join(dirname(runtime), "resources"));
+}

@@ -1,0 +1,41 @@
+import { rowFor } from "../catalog/index.ts";
+import { Refusal } from "../core/failure.ts";
+import { LIMITS } from "../core/limits.ts";
+import type { Selection } from "../core/selection.ts";
+import type { Context } from "../runs/context.ts";
+import type { Launch } from "../runs/launch.ts";
+import { type SessionRequest, selectionFor } from "../runs/request.ts";
+import { trial } from "../runs/trial.ts";
+import { ANY_MODEL, rememberModels } from "./models.ts";
+
+/** Starts an agent as a run would, caches its models with their efforts, and describes the handshake. */
+export function discover(context: Context, request: SessionRequest, signal: AbortSignal): Promise<string> {
+  const asked = selectionFor(context, request);
+  const needsModel = asked.provider && rowFor(context.config.catalog, asked.agent).quirks?.managedNeedsModel;
+  const selection = { ...asked, model: asked.model ?? (needsModel ? ANY_MODEL : undefined) };
+  return trial(context, selection, signal, async (launch) => {
+    const { admission, agent } = launch;
+    await surveyEfforts(context, selection, launch);
+    const versions = Object.keys(admission.versions).length > 0 ? admission.versions : agent.can.identity;
+    const named = Object.entries(versions).map((entry) => entry.join(" "));
+    return [[`handshake in ${selection.sandbox}`, ...named].join(", "), ...admission.notices].join("\n");
+  });
+}
+
+/** An agent shows only the efforts of its current model, so each is set in turn. */
+async function surveyEfforts(context: Context, selection: Selection, { agent }: Launch): Promise<void> {
+  const first = agent.menus.model;
+  rememberModels(context, selection, agent.menus);
+  const others = first?.items.filter(({ id }) => id !== first.current).slice(0, LIMITS.modelsListed) ?? [];
+  const deadline = Date.now() + LIMITS.effortSurveyMs;
+  const choose = (model: string | undefined): Promise<unknown> =>
+    agent.configure({ model }).catch((error) => {
+      if (!(error instanceof Refusal)) throw error;
+    });
+  for (const { id: model } of others) {
+    if (Date.now() > deadline) break;
+    if (await choose(model)) rememberModels(context, { ...selection, model }, agent.menus);
+  }
+  // An agent may keep the last choice as the user's default.
+  if (others.length > 0) await choose(first?.current);
+}
