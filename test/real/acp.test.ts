@@ -41,6 +41,8 @@ test.each(REAL_AGENTS)(
         expect(configOptions?.find(({ category }) => category === "model")).toMatchObject({
           currentValue: agent.model,
         });
+        const chosen = agent.id === "claude" ? "claude-opus-4-6" : agent.model;
+        await peer.request(session.setConfigOption, { sessionId, configId: "model", value: chosen });
         if (agent.id !== "opencode") {
           const set = await peer.request(session.setConfigOption, { sessionId, configId: "effort", value: "low" });
           expect(set.configOptions.find(({ id }) => id === "effort")).toMatchObject({ currentValue: "low" });
@@ -50,6 +52,7 @@ test.each(REAL_AGENTS)(
         const prompt = [...text("Write it."), { type: "image", mimeType: "image/png", data: PIXEL }];
         expect(await peer.request(session.prompt, { sessionId, prompt })).toMatchObject({ stopReason: "end_turn" });
         expect([world.read("project/made.txt"), said("agent_message_chunk")]).toEqual(["made\n", "Written."]);
+        expect(model.models).toEqual([chosen]);
         expect(updates.some(({ content }) => content?.[0]?.type === "diff")).toBe(true);
         // OpenCode sends images only to a model that its own catalog says takes them.
         if (agent.id !== "opencode") expect(model.calls[0].body).toMatch(/image\/png/);

@@ -3,7 +3,7 @@ import { Raft } from "../support/raft.ts";
 import { managedWorld, REAL_AGENTS } from "../support/real-agents.ts";
 import type { Json } from "../support/world.ts";
 
-const EFFORTS: Record<string, string> = { claude: "low", codex: "low", gemini: "low" };
+const EFFORTS: Record<string, string> = { codex: "low", gemini: "low" };
 const count = (text: string, part: string) => text.split(part).length - 1;
 
 describe.each(["local", "namespace"])("in Raft, in %s", (tier) => {
@@ -12,6 +12,10 @@ describe.each(["local", "namespace"])("in Raft, in %s", (tier) => {
     const raft = await Raft.install(world, "--sandbox", tier);
     expect(raft.installed.stdout).not.toMatch(/✗ (?!login shell)/);
     const { availableModels } = await raft.detect();
+
+    // Claude's models differ in their efforts, and the one that the provider names has none.
+    const claudes = availableModels.filter(({ modelId }: Json) => modelId.startsWith("claude_"));
+    expect(claudes.some(({ _meta }: Json) => _meta.reasoningEfforts.length > 0)).toBe(true);
 
     for (const agent of REAL_AGENTS) {
       const choice = { model: `${agent.id}_${agent.model}`, effort: EFFORTS[agent.id] };
