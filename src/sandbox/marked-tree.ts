@@ -39,6 +39,8 @@ export class MarkedTree {
       return members.length === 0;
     };
     if (signalAll("SIGTERM")) return;
+    // A stopped process acts on that only once it runs again.
+    signalAll("SIGCONT");
     await pollUntil(() => this.members().length === 0, LIMITS.terminateGraceMs);
     await pollUntil(() => signalAll("SIGKILL"), LIMITS.killMs);
   }
