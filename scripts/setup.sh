@@ -7,8 +7,10 @@ cd "$(dirname "$0")/.."
 [ "$(uname)" = Linux ] || { echo "The demo and the tests need Linux, for their sandbox and their closed network." >&2; exit 1; }
 
 missing=()
+# Each is PROGRAM:PACKAGE. Debian keeps PostgreSQL's programs off the PATH.
+programs=$(printf '%s:' "$PATH" /usr/sbin /sbin /usr/lib/postgresql/*/bin)
 for pair in bwrap:bubblewrap ip:iproute2 git:git unshare:util-linux ${EXTRA_PACKAGES:-}; do
-  PATH="$PATH:/usr/sbin:/sbin" command -v "${pair%%:*}" >/dev/null || missing+=("${pair##*:}")
+  PATH="${programs%:}" command -v "${pair%%:*}" >/dev/null || missing+=("${pair##*:}")
 done
 if [ ${#missing[@]} -gt 0 ]; then
   command -v apt-get >/dev/null || { echo "Install these, then run this again: ${missing[*]}" >&2; exit 1; }
