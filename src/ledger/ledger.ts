@@ -1,4 +1,4 @@
-import type { Kysely, Selectable } from "kysely";
+import type { Expression, ExpressionBuilder, Kysely, Selectable, SqlBool } from "kysely";
 import type { EventBody, LedgerEvent, Outcome } from "../core/events.ts";
 import { messageOf, Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
@@ -7,8 +7,9 @@ import type { Selection } from "../core/selection.ts";
 import { changeMemory, Memory, type MemoryChanges } from "./memory.ts";
 import { migrate, type Store } from "./migrations.ts";
 import { Signals } from "./signals.ts";
-import type { Tables } from "./tables.ts";
+import { isStorable, type Tables } from "./tables.ts";
 import { changeWork, trackEvent, Work, type WorkChanges } from "./work.ts";
+import { ClaimLost, persevere } from "./writing.ts";
 
 const SESSION_TABLES = [
   ...(["events", "runs", "tickets", "messages", "signals"] as const),
@@ -27,6 +28,7 @@ export interface SessionRecord {
   createdAt: number;
   updatedAt: number;
   lastSeq: number;
+  lastCommit: string;
   epoch: number;
   holder: string | null;
   heldUntil: number;
@@ -38,12 +40,6 @@ export interface Claim {
   /** A session that is deleted and made again has the same name and epochs, but another key. */
   key: string;
   epoch: number;
-}
-
-export class ClaimLost extends Error {
-  constructor(session: string) {
-    super(`Another Gangway process has taken over the session ${session}.`);
-  }
 }
 
 export interface Draft {
@@ -103,6 +99,7 @@ export class Ledger {
   }
 
   async session(name: string): Promise<SessionRecord | undefined> {
+    if (!isStorable(name)) return undefined;
     const row = await this.db.selectFrom("sessions").selectAll().where("name", "=", name).executeTakeFirst();
     return row && toSession(row);
   }
@@ -129,61 +126,88 @@ export class Ledger {
   /** Makes the session unless one of that name exists. */
   async createSession(name: string, workspace: string, selection: Selection): Promise<void> {
     const now = Date.now();
-    const fresh = { created_at: now, updated_at: now, last_seq: 0, epoch: 0, holder: null, held_until: 0 };
-    await this.db
+    const fresh = {
+      created_at: now,
+      updated_at: now,
+      last_seq: 0,
+      last_commit: "",
+      epoch: 0,
+      holder: null,
+      held_until: 0,
+    };
+    const insert = this.db
       .insertInto("sessions")
       .values({ name, key: crypto.randomUUID(), workspace, selection: JSON.stringify(selection), ...fresh })
-      .onConflict((conflict) => conflict.doNothing())
-      .execute();
+      .onConflict((conflict) => conflict.doNothing());
+    await this.#write(() => insert.execute());
   }
 
-  /** Takes the next epoch, unless someone else has taken or renewed the claim since `seen` was read. */
+  /** Takes the next epoch, unless anyone has taken, renewed or used the claim since `seen` was read. */
   async claim(seen: SessionRecord, holder: string, leaseMs: number): Promise<Claim | undefined> {
     const epoch = seen.epoch + 1;
-    const { numUpdatedRows } = await this.db
+    const update = this.db
       .updateTable("sessions")
       .set({ epoch, holder, held_until: Date.now() + leaseMs })
       .where("name", "=", seen.name)
       .where("key", "=", seen.key)
       .where("epoch", "=", seen.epoch)
       .where("held_until", "=", seen.heldUntil)
-      .executeTakeFirst();
+      .where("last_commit", "=", seen.lastCommit);
+    const { numUpdatedRows } = await this.#write(() => update.executeTakeFirst());
     return numUpdatedRows > 0 ? { session: seen.name, key: seen.key, epoch } : undefined;
   }
 
-  async renew({ session, key, epoch }: Claim, leaseMs: number): Promise<void> {
-    const { numUpdatedRows } = await this.db
-      .updateTable("sessions")
-      .set({ held_until: Date.now() + leaseMs })
-      .where("name", "=", session)
-      .where("key", "=", key)
-      .where("epoch", "=", epoch)
-      .executeTakeFirst();
-    if (numUpdatedRows === 0n) throw new ClaimLost(session);
+  async renew(claim: Claim, leaseMs: number): Promise<void> {
+    const { numUpdatedRows } = await this.#write(() =>
+      this.db
+        .updateTable("sessions")
+        .set({ held_until: Date.now() + leaseMs })
+        .where(fence(claim))
+        .executeTakeFirst(),
+    );
+    if (numUpdatedRows === 0n) throw new ClaimLost(claim.session);
   }
 
-  /** Numbers and stores events. The epoch is checked in the same transaction, so a stale holder writes nothing. */
-  append({ session, key, epoch }: Claim, drafts: readonly Draft[], changes: Changes = {}): Promise<Appended> {
-    return this.db.transaction().execute(async (tx) => {
-      const now = Date.now();
-      const head = await tx
+  /**
+   * Numbers and stores events. The epoch is checked in the same transaction, so a stale holder writes nothing.
+   * A holder makes one call at a time.
+   */
+  append(claim: Claim, drafts: readonly Draft[], changes: Changes = {}): Promise<Appended> {
+    const { session } = claim;
+    const commit = crypto.randomUUID();
+    const now = Date.now();
+    const at = new Date(now).toISOString();
+    const numbered = (lastSeq: number): Appended => {
+      const firstSeq = lastSeq - drafts.length + 1;
+      return {
+        lastSeq,
+        events: drafts.map(({ run, body }, index) => ({ seq: firstSeq + index, session, run, at, ...body })),
+      };
+    };
+    const write = async (tx: Kysely<Tables>): Promise<Appended> => {
+      const [head] = await tx
         .updateTable("sessions")
         .set((row) => ({
           last_seq: row("last_seq", "+", drafts.length),
+          last_commit: commit,
           ...(drafts.length > 0 && { updated_at: now }),
           ...(changes.session && { ...changes.session, selection: JSON.stringify(changes.session.selection) }),
           ...(changes.grants && { grants: JSON.stringify(changes.grants) }),
           ...(changes.release && { holder: null }),
         }))
-        .where("name", "=", session)
-        .where("key", "=", key)
-        .where("epoch", "=", epoch)
+        .where(fence(claim))
+        .where("last_commit", "!=", commit)
         .returning("last_seq")
         .execute();
-      if (!head[0]) throw new ClaimLost(session);
-      const lastSeq = Number(head[0].last_seq);
-      const firstSeq = lastSeq - drafts.length + 1;
-
+      if (!head) {
+        // An earlier try may have landed, with only its answer lost.
+        const query = tx.selectFrom("sessions").select("last_seq").where("name", "=", session);
+        const [landed] = await query.where("last_commit", "=", commit).execute();
+        if (landed) return numbered(landed.last_seq);
+        throw new ClaimLost(session);
+      }
+      const appended = numbered(head.last_seq);
+      const firstSeq = head.last_seq - drafts.length + 1;
       const rows = drafts.map(({ run, body: { type, ...data } }, index) => {
         return { session, seq: firstSeq + index, run, at: now, type, data: JSON.stringify(data) };
       });
@@ -193,14 +217,13 @@ export class Ledger {
           .values(rows.slice(start, start + ROWS_PER_INSERT))
           .execute();
       }
-      const at = new Date(now).toISOString();
-      const events = drafts.map(({ run, body }, index) => ({ seq: firstSeq + index, session, run, at, ...body }));
-      for (const event of events) await trackEvent(tx, event);
+      for (const event of appended.events) await trackEvent(tx, event);
       await changeWork(tx, session, changes);
       await changeMemory(tx, session, changes);
       if (changes.launch) await tx.insertInto("launches").values(changes.launch).execute();
-      return { events, lastSeq };
-    });
+      return appended;
+    };
+    return this.#write(() => this.db.transaction().execute(write));
   }
 
   /** One page of the events after `afterSeq`, oldest first. */
@@ -233,13 +256,19 @@ export class Ledger {
   }
 
   /** Deletes a session with all that is stored of it. */
-  remove({ session, key, epoch }: Claim): Promise<void> {
-    return this.db.transaction().execute(async (tx) => {
-      const row = tx.deleteFrom("sessions").where("name", "=", session).where("key", "=", key);
-      const { numDeletedRows } = await row.where("epoch", "=", epoch).executeTakeFirst();
+  remove(claim: Claim): Promise<void> {
+    const { session } = claim;
+    const remove = async (tx: Kysely<Tables>): Promise<void> => {
+      const { numDeletedRows } = await tx.deleteFrom("sessions").where(fence(claim)).executeTakeFirst();
       if (numDeletedRows === 0n) throw new ClaimLost(session);
       for (const table of SESSION_TABLES) await tx.deleteFrom(table).where("session", "=", session).execute();
-    });
+    };
+    return this.#write(() => this.db.transaction().execute(remove));
+  }
+
+  /** Comes before deleting, which has to write too, also on a full disk. */
+  makeRoom(): void {
+    this.store.makeRoom?.();
   }
 
   /** Gives the space of deleted sessions back to the disk. */
@@ -259,6 +288,15 @@ export class Ledger {
   async removeLaunch(id: string): Promise<void> {
     await this.db.deleteFrom("launches").where("id", "=", id).execute();
   }
+
+  #write<T>(write: () => Promise<T>): Promise<T> {
+    return persevere(this.store, write);
+  }
+}
+
+/** Matches the session's row only while the claim is its latest. */
+function fence({ session, key, epoch }: Claim): (row: ExpressionBuilder<Tables, "sessions">) => Expression<SqlBool> {
+  return (row) => row.and([row("name", "=", session), row("key", "=", key), row("epoch", "=", epoch)]);
 }
 
 function isPostgres(place: string): boolean {
@@ -267,7 +305,9 @@ function isPostgres(place: string): boolean {
 
 /** Where a ledger is, without a password. */
 export function describePlace(place: string): string {
-  return isPostgres(place) ? place.replace(/\/\/.*@/, "//").replace(/\?.*/, "") : place;
+  if (!isPostgres(place)) return place;
+  // With an @ behind a ? or a #, there is no telling which part is the password.
+  return /[?#].*@/s.test(place) ? "in PostgreSQL" : place.replace(/\/\/.*@/s, "//").replace(/[?#].*/s, "");
 }
 
 function toSession(row: Selectable<Tables["sessions"]>): SessionRecord {
@@ -281,6 +321,7 @@ function toSession(row: Selectable<Tables["sessions"]>): SessionRecord {
     createdAt: row.created_at,
     updatedAt: row.updated_at,
     lastSeq: row.last_seq,
+    lastCommit: row.last_commit,
     epoch: row.epoch,
     holder: row.holder,
     heldUntil: row.held_until,

@@ -44,9 +44,11 @@ export class Memory {
     return this.#read("states", session, agent);
   }
 
-  stateFiles(session: string, agent: string): Promise<{ path: string; data: Uint8Array }[]> {
+  async stateFiles(session: string, agent: string): Promise<{ path: string; data: Uint8Array }[]> {
     const query = this.db.selectFrom("state_files").select(["path", "data"]);
-    return query.where("session", "=", session).where("agent", "=", agent).execute();
+    const rows = await query.where("session", "=", session).where("agent", "=", agent).execute();
+    // The SQLite driver gives a bare ArrayBuffer.
+    return rows.map(({ path, data }) => ({ path, data: Buffer.from(data) }));
   }
 
   async #read<T>(table: "conversations" | "states", session: string, agent: string): Promise<T | undefined> {

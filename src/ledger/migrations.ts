@@ -8,7 +8,7 @@ const STEPS: readonly string[][] = [
     `create table sessions (
       name text primary key, key text not null, workspace text not null, selection text not null,
       title text, grants text,
-      created_at bigint not null, updated_at bigint not null, last_seq bigint not null,
+      created_at bigint not null, updated_at bigint not null, last_seq bigint not null, last_commit text not null,
       epoch bigint not null, holder text, held_until bigint not null)`,
     `create table runs (
       id text primary key, session text not null, first_seq bigint not null, prompted integer not null,
@@ -23,8 +23,8 @@ const STEPS: readonly string[][] = [
       decision text)`,
     "create index tickets_open on tickets (session) where decision is null",
     `create table messages (
-      id text primary key, session text not null, position bigint not null, state text not null, data text not null)`,
-    "create index messages_in_order on messages (session, position)",
+      session text not null, id text not null, position bigint not null, state text not null, data text not null,
+      primary key (session, id))`,
     `create table signals (
       id text primary key, session text not null, epoch bigint not null, at bigint not null, data text not null)`,
     `create table conversations (
@@ -45,6 +45,10 @@ export interface Store {
   lock(tx: Kysely<Tables>): Promise<unknown>;
   /** Gives the space of deleted rows back, where the database does not do that by itself. */
   compact?(): void;
+  /** Frees the space that was set aside so that deleting works on a full disk. */
+  makeRoom?(): void;
+  /** Whether the connection broke, so that another try may succeed. */
+  isDisconnection?(error: unknown): boolean;
 }
 
 async function versionOf(store: Store, db: Kysely<Tables>): Promise<number> {

@@ -1,5 +1,7 @@
 import { Kysely, PostgresDialect, sql } from "kysely";
 import pg from "pg";
+import { messageOf } from "../core/failure.ts";
+import { textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Store } from "./migrations.ts";
 import type { Tables } from "./tables.ts";
@@ -7,6 +9,9 @@ import type { Tables } from "./tables.ts";
 const CONNECTIONS = 4;
 /** Any number serves that no other program on the database is likely to lock. */
 const MIGRATION_LOCK = 0x67616e67;
+/** The server's codes for a lost connection, a restart and a frozen transaction; the socket's; and the driver's words. */
+const DISCONNECTED =
+  /^(08...|57P0[123]|25P03|ECONNRESET|ECONNREFUSED|EPIPE|ETIMEDOUT)$|^Connection terminated|not queryable$/;
 
 export function openPostgres(url: string): Store {
   const types = new pg.TypeOverrides();
@@ -32,5 +37,6 @@ export function openPostgres(url: string): Store {
       return (await found.execute(db)).rows.length > 0;
     },
     lock: (tx) => sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(tx),
+    isDisconnection: (error) => DISCONNECTED.test(textAt(error, "code") ?? messageOf(error)),
   };
 }

@@ -18,11 +18,15 @@ interface Address {
  * for the effect. It is addressed to an epoch, so that a replaced holder cannot take its successor's.
  */
 export class Signals {
+  #postedAt = 0;
+
   constructor(private readonly db: Kysely<Tables>) {}
 
   async post({ session, epoch }: Address, signal: Signal): Promise<string> {
     const id = crypto.randomUUID();
-    const row = { id, session, epoch, at: Date.now(), data: JSON.stringify(signal) };
+    // Two that are posted within a millisecond keep their order.
+    this.#postedAt = Math.max(Date.now(), this.#postedAt + 1);
+    const row = { id, session, epoch, at: this.#postedAt, data: JSON.stringify(signal) };
     await this.db.insertInto("signals").values(row).execute();
     return id;
   }

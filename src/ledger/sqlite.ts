@@ -1,18 +1,45 @@
 import { closeSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Kysely, SqliteDialect, type SqliteStatement, sql } from "kysely";
+import { type DatabaseConnection, Kysely, SqliteDialect, SqliteDriver, type SqliteStatement, sql } from "kysely";
 import Database from "libsql";
-import { textAt } from "../core/json.ts";
+import { numberAt, textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
+import { deferred } from "../core/waiting.ts";
 import type { Store } from "./migrations.ts";
+import { Reserve } from "./reserve.ts";
 import type { Tables } from "./tables.ts";
 
 const CACHED_STATEMENTS = 200;
+const PAGES_PER_STEP = 256;
+
+/**
+ * All connections of this process take turns. SQLite waits for a lock by blocking the thread, so one connection
+ * would keep another from ever finishing the transaction that it waits for.
+ */
+class TurnTakingDriver extends SqliteDriver {
+  static #last: Promise<void> = Promise.resolve();
+  #turn = deferred();
+
+  override async acquireConnection(): Promise<DatabaseConnection> {
+    const [before, turn] = [TurnTakingDriver.#last, deferred()];
+    TurnTakingDriver.#last = turn.promise;
+    await before;
+    this.#turn = turn;
+    return super.acquireConnection();
+  }
+
+  override async releaseConnection(): Promise<void> {
+    await super.releaseConnection();
+    this.#turn.resolve();
+  }
+}
 
 export async function openSqlite(file: string): Promise<Store> {
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   createPrivately(file);
+  const reserve = new Reserve(dirname(file));
+  reserve.prepare();
   const database = new Database(file);
   // NORMAL survives the death of any process. A power cut can cost the last commits, but damages nothing.
   database.exec(`pragma busy_timeout = ${LIMITS.ledgerBusyMs}; pragma synchronous = normal`);
@@ -29,14 +56,25 @@ export async function openSqlite(file: string): Promise<Store> {
     // SQLite rolls back by itself on a full disk, and a second rollback would hide that error behind its own.
     return text === "rollback" && !database.inTransaction ? prepare("select 1") : statement;
   };
-  const dialect = new SqliteDialect({ database: { prepare, close: () => database.close() } });
+  const config = { database: { prepare, close: () => database.close() } };
+  const dialect = Object.assign(new SqliteDialect(config), { createDriver: () => new TurnTakingDriver(config) });
   return {
     db: new Kysely<Tables>({ dialect }),
     hasFormat: async (db) => (await sql`select 1 from sqlite_master where name = 'format'`.execute(db)).rows.length > 0,
     // Every transaction here begins with the write lock.
     lock: async () => {},
-    compact: () => database.exec("pragma incremental_vacuum; pragma wal_checkpoint(truncate)"),
+    makeRoom: () => reserve.release(),
+    compact: () => compact(database),
   };
+}
+
+/** In steps, which keeps the log small enough for a nearly full disk and lets other writers in. */
+function compact(database: Database.Database): void {
+  const freePages = (): number => numberAt(database.prepare("pragma freelist_count").all()[0], "freelist_count") ?? 0;
+  for (let steps = Math.ceil(freePages() / PAGES_PER_STEP); steps > 0; steps--) {
+    database.exec(`pragma incremental_vacuum(${PAGES_PER_STEP}); pragma wal_checkpoint(passive)`);
+  }
+  database.exec("pragma wal_checkpoint(truncate)");
 }
 
 /** SQLite gives its log files the mode of this one. An existing file is not opened: closing it would drop our locks. */

@@ -14,6 +14,8 @@ export interface Tables {
     created_at: number;
     updated_at: number;
     last_seq: number;
+    /** A random id, by which a writer whose connection broke learns whether its commit landed. */
+    last_commit: string;
     epoch: number;
     holder: string | null;
     held_until: number;
@@ -35,7 +37,7 @@ export interface Tables {
   events: { session: string; seq: number; run: string | null; at: number; type: string; data: string };
   /** Permission requests that were put to a person. `seq` is the `permission.asked` event. */
   tickets: { id: string; session: string; run: string; seq: number; expires_at: number; decision: string | null };
-  /** Messages that were accepted during a run, and that the agent does not have yet. */
+  /** Messages that were accepted during a run, and that the agent does not have yet. `id` is a client's text, as JSON. */
   messages: { id: string; session: string; position: number; state: string; data: string };
   /** Requests from other processes to the holder of an epoch. */
   signals: { id: string; session: string; epoch: number; at: number; data: string };
@@ -46,4 +48,9 @@ export interface Tables {
   state_files: { session: string; agent: string; path: string; data: Uint8Array };
   /** Agent processes that may be alive. */
   launches: { id: string; session: string; holder: string; tier: string };
+}
+
+/** Whether a column can hold this as it is. All other text is stored as JSON, so no row has such a key. */
+export function isStorable(key: string | undefined): boolean {
+  return key === undefined || (key.isWellFormed() && !key.includes("\0"));
 }

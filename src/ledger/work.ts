@@ -2,7 +2,7 @@ import type { Kysely } from "kysely";
 import type { Content } from "../core/content.ts";
 import type { LedgerEvent, PermissionAsked, PermissionDecided, SteerMode } from "../core/events.ts";
 import type { JsonObject } from "../core/json.ts";
-import type { Tables } from "./tables.ts";
+import { isStorable, type Tables } from "./tables.ts";
 
 const TITLE_CHARS = 120;
 
@@ -47,6 +47,7 @@ export class Work {
 
   /** Runs that have not ended, in one session or in all. */
   async openRuns(session?: string): Promise<OpenRun[]> {
+    if (!isStorable(session)) return [];
     const query = this.db.selectFrom("runs").selectAll().where("outcome", "is", null);
     const rows = await (session === undefined ? query : query.where("session", "=", session)).execute();
     return rows.map(({ id, session, first_seq, prompted, crashes, terms, resumes }) => {
@@ -57,6 +58,7 @@ export class Work {
 
   /** One ticket by its id, or those that wait: in one session or in all. Oldest first. */
   async tickets({ id, session }: { id?: string; session?: string } = {}): Promise<Ticket[]> {
+    if (!isStorable(id) || !isStorable(session)) return [];
     let query = this.db
       .selectFrom("tickets")
       .innerJoin("events", (join) =>
@@ -73,7 +75,7 @@ export class Work {
   async messages(session: string): Promise<PendingMessage[]> {
     const query = this.db.selectFrom("messages").select(["id", "position", "state", "data"]);
     const rows = await query.where("session", "=", session).orderBy("position").execute();
-    return rows.map(({ data, ...row }) => ({ ...row, ...JSON.parse(data) }));
+    return rows.map(({ id, data, ...row }) => ({ id: JSON.parse(id), ...row, ...JSON.parse(data) }));
   }
 }
 
@@ -81,7 +83,9 @@ export class Work {
 export async function trackEvent(tx: Kysely<Tables>, event: LedgerEvent): Promise<void> {
   const { session, run, seq } = event;
   const leaves = event.type === "input" ? event.delivery === "steered" : event.type.startsWith("input.");
-  if (leaves && "id" in event && event.id) await tx.deleteFrom("messages").where("id", "=", event.id).execute();
+  if (leaves && "id" in event && event.id) {
+    await tx.deleteFrom("messages").where("session", "=", session).where("id", "=", JSON.stringify(event.id)).execute();
+  }
   if (!run) return;
   if (event.type === "input" && event.delivery === "prompt") {
     await tx.insertInto("runs").values({ id: run, session, first_seq: seq, prompted: 0, crashes: 0 }).execute();
@@ -108,8 +112,8 @@ export async function changeWork(tx: Kysely<Tables>, session: string, { run, mes
   for (const { id, position, state, ...rest } of messages ?? []) {
     await tx
       .insertInto("messages")
-      .values({ id, session, position, state, data: JSON.stringify(rest) })
-      .onConflict((conflict) => conflict.column("id").doUpdateSet({ state }))
+      .values({ id: JSON.stringify(id), session, position, state, data: JSON.stringify(rest) })
+      .onConflict((conflict) => conflict.columns(["session", "id"]).doUpdateSet({ state }))
       .execute();
   }
 }

@@ -5,6 +5,7 @@ import { LIMITS } from "../core/limits.ts";
 import type { TierId } from "../core/selection.ts";
 import type { Claim, LaunchRecord, Ledger, SessionRecord } from "../ledger/ledger.ts";
 import type { OpenRun, Ticket } from "../ledger/work.ts";
+import { ClaimLost } from "../ledger/writing.ts";
 import { tiers } from "../sandbox/index.ts";
 import type { Context } from "./context.ts";
 import { isKnownDead, thisProcess } from "./holder.ts";
@@ -22,8 +23,11 @@ export interface Held {
   open?: OpenRun & { tickets: Ticket[] };
 }
 
-export function isHeld({ holder, heldUntil }: SessionRecord): boolean {
-  return holder !== null && heldUntil > Date.now() && !isKnownDead(holder);
+/** By session key, the epoch that this process took and could not release, such as on a full disk. */
+const stranded = new Map<string, number>();
+
+export function isHeld({ key, epoch, holder, heldUntil }: SessionRecord): boolean {
+  return holder !== null && heldUntil > Date.now() && stranded.get(key) !== epoch && !isKnownDead(holder);
 }
 
 /**
@@ -41,8 +45,25 @@ export async function tryClaim(
   const isOurs = own.claim?.epoch === record.epoch && own.claim.key === record.key;
   const claim = (isOurs || !isHeld(record)) && (await ledger.claim(record, thisProcess(), config.leaseMs));
   if (!claim) return undefined;
-  for (const other of await ledger.launches()) {
-    if (other.session === name && other.id !== own.launch) await reap(context, other);
+  stranded.delete(claim.key);
+  return takeOver(context, { claim, record }, own.launch).catch((error) => giveUp(claim, error));
+}
+
+function giveUp({ key, epoch }: Claim, error: unknown): undefined {
+  if (error instanceof ClaimLost) return undefined;
+  stranded.set(key, epoch);
+  throw error;
+}
+
+async function takeOver(context: Context, { claim, record }: Held, ownLaunch: string | undefined): Promise<Held> {
+  const { ledger, config } = context;
+  const { name } = record;
+  const others = (await ledger.launches()).filter(({ session, id }) => session === name && id !== ownLaunch);
+  if (others.length > 0) {
+    // Had this process slept since its claim, the list would hold its successor's agent.
+    await ledger.renew(claim, config.leaseMs + others.length * (LIMITS.terminateGraceMs + LIMITS.killMs));
+    for (const other of others) await reap(context, other);
+    await ledger.renew(claim, config.leaseMs);
   }
   const [run] = await ledger.work.openRuns(name);
   const open = run && { ...run, tickets: await ledger.work.tickets({ session: name }) };
@@ -99,7 +120,7 @@ async function reap({ ledger }: Context, launch: LaunchRecord): Promise<void> {
 /** Settles a session's open run as far as that needs no agent, if nobody holds it. Returns false if someone does. */
 export async function settleIfFree(context: Context, name: string): Promise<boolean> {
   const held = await tryClaim(context, name);
-  if (held) await context.ledger.append(held.claim, [], { release: true });
+  if (held) await context.ledger.append(held.claim, [], { release: true }).catch((error) => giveUp(held.claim, error));
   return held !== undefined;
 }
 
@@ -109,8 +130,12 @@ export async function sweep(context: Context): Promise<void> {
   for (const launch of await ledger.launches()) if (isKnownDead(launch.holder)) await reap(context, launch);
   for (const { session } of await ledger.work.openRuns()) {
     // A holder that is only asleep keeps its run until another one needs the session.
-    const holder = (await ledger.session(session))?.holder;
-    const isDue = holder ? isKnownDead(holder) : (await ledger.work.tickets({ session })).some(hasExpired);
+    const record = await ledger.session(session);
+    if (!record) continue;
+    const { holder, key, epoch } = record;
+    const isDue = holder
+      ? isKnownDead(holder) || stranded.get(key) === epoch
+      : (await ledger.work.tickets({ session })).some(hasExpired);
     if (isDue) await settleIfFree(context, session);
   }
 }

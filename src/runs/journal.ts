@@ -2,7 +2,8 @@ import type { EventBody, LedgerEvent } from "../core/events.ts";
 import { messageOf } from "../core/failure.ts";
 import { hideSecrets } from "../core/redact.ts";
 import { deferred, unlessAborted } from "../core/waiting.ts";
-import { type Changes, type Claim, ClaimLost, type Draft, type Ledger } from "../ledger/ledger.ts";
+import type { Changes, Claim, Draft, Ledger } from "../ledger/ledger.ts";
+import { ClaimLost } from "../ledger/writing.ts";
 
 /**
  * Writes one session's events in order, a batch to a commit, and serves them to readers once they are stored.
@@ -71,7 +72,7 @@ export class Journal {
       const { events, lastSeq } = await this.ledger
         .append(this.#claim, safe.drafts, { ...changes, messages: safe.messages })
         .catch((error) => {
-          throw error instanceof ClaimLost ? error : new Error(unwritable(error));
+          throw error instanceof ClaimLost ? error : new Error(`The run was stopped. ${messageOf(error)}`);
         });
       this.lastSeq = lastSeq;
       if (events.length > 0) this.#publish(events);
@@ -136,12 +137,6 @@ export class Journal {
   #withoutKeys<T>(value: T): T {
     return this.#keys.size > 0 ? JSON.parse(hideSecrets(JSON.stringify(value), [...this.#keys])) : value;
   }
-}
-
-function unwritable(error: unknown): string {
-  const isFull = /disk is full|no space left/i.test(messageOf(error));
-  const remedy = isFull ? " Free some space, for example with: gangway gc" : "";
-  return `The run was stopped, because the ledger cannot be written: ${messageOf(error)}.${remedy}`;
 }
 
 type Piece = Extract<EventBody, { type: "text" | "thought" }>;

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
-import { tryClaim } from "../runs/claims.ts";
+import { sweep, tryClaim } from "../runs/claims.ts";
 import { sessionFolder } from "../runs/context.ts";
 import { capture } from "../sandbox/capture.ts";
 import type { Engine } from "./engine.ts";
@@ -10,6 +10,7 @@ import type { Engine } from "./engine.ts";
 /** Deletes a session with its history and its agents' state. The workspace is the user's, and stays. */
 export async function removeSession(engine: Engine, name: string): Promise<void> {
   await engine.require(name);
+  engine.context.ledger.makeRoom();
   if (!(await removeIfFree(engine, name, Infinity))) {
     throw new Refusal(`The session ${name} is running. First run: gangway cancel ${name}`);
   }
@@ -18,6 +19,11 @@ export async function removeSession(engine: Engine, name: string): Promise<void>
 
 /** Deletes the sessions that have been still for `retentionMs`, except those with an open run. Gives their names. */
 export async function* collectGarbage(engine: Engine, retentionMs: number, dryRun: boolean): AsyncGenerator<string> {
+  if (!dryRun) {
+    engine.context.ledger.makeRoom();
+    // On a full disk, the run that filled it could not be ended until now.
+    await sweep(engine.context);
+  }
   const stillSince = Date.now() - retentionMs;
   for (const { name, state, updatedAt } of await engine.sessions()) {
     if (Date.parse(updatedAt) > stillSince || ["running", "waiting", "pending"].includes(state)) continue;
@@ -38,6 +44,8 @@ async function removeIfFree({ context }: Engine, name: string, stillSince: numbe
   // Go, for one, makes its module cache read-only.
   const options = { cwd: "/", env: { PATH: "/usr/bin:/bin" }, limitMs: LIMITS.probeMs };
   if (existsSync(folder)) await capture(["chmod", "-R", "u+rwX", folder], options);
+  // Throws if the session has been taken over meanwhile, and its homes are in use again.
+  await context.ledger.renew(held.claim, context.config.leaseMs);
   await rm(folder, { recursive: true, force: true });
   await context.ledger.remove(held.claim);
   return true;

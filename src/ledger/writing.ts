@@ -1,0 +1,34 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../core/failure.ts";
+import { LIMITS } from "../core/limits.ts";
+import type { Store } from "./migrations.ts";
+
+const RECONNECT_MS = 100;
+const REMEDIES: [cause: RegExp, remedy: string][] = [
+  [/disk is full|no space left/i, " Free some space, for example with: gangway rm SESSION, or: gangway gc --days 30"],
+  [/database is locked/, " Another process keeps it locked. If a Gangway process is suspended, continue it or end it."],
+];
+
+export class ClaimLost extends Error {
+  constructor(session: string) {
+    super(`Another Gangway process has taken over the session ${session}.`);
+  }
+}
+
+/**
+ * Makes a write that is safe to repeat, or says why it cannot. A sleep or a restart of the database breaks
+ * connections, and must not cost a holder its run.
+ */
+export async function persevere<T>(store: Store, write: () => Promise<T>): Promise<T> {
+  for (let deadline: number | undefined; ; await sleep(RECONNECT_MS)) {
+    try {
+      return await write();
+    } catch (error) {
+      if (error instanceof ClaimLost) throw error;
+      deadline ??= performance.now() + LIMITS.ledgerBusyMs;
+      if (store.isDisconnection?.(error) && performance.now() < deadline) continue;
+      const remedy = REMEDIES.find(([cause]) => cause.test(messageOf(error)))?.[1] ?? "";
+      throw new Error(`The ledger cannot be written: ${messageOf(error)}.${remedy}`, { cause: error });
+    }
+  }
+}

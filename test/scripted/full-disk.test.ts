@@ -1,0 +1,66 @@
+import { copyFileSync, readdirSync, statfsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import Database from "libsql";
+import { expect, test } from "vitest";
+import { CLI, World } from "../support/world.ts";
+
+const MiB = 1024 * 1024;
+const FLOOD = 'for (;;) { say("x".repeat(20_000)); await delay(1); }';
+
+/** Gangway's folder is a small tmpfs, in a mount namespace that the commands enter. */
+async function onSmallDisk() {
+  const world = new World().scripted();
+  const config = world.read(".gangway/config.toml") ?? "";
+  const mount = 'mount -t tmpfs -o size=24m tmpfs "$GANGWAY_HOME" && echo mounted && read _';
+  const keeper = world.spawn("unshare", ["--user", "--map-root-user", "--mount", "sh", "-c", mount]);
+  await keeper.shows("mounted");
+  const folder = `/proc/${keeper.child.pid}/root${world.data}`;
+  writeFileSync(join(folder, "config.toml"), config);
+  const enter = ["-t", `${keeper.child.pid}`, "--user", "--mount", "--preserve-credentials", `--wd=${world.workspace}`];
+  const gangway = (...args: string[]) => world.spawn("nsenter", [...enter, process.execPath, CLI, ...args]).done;
+  const free = () => statfsSync(folder).bavail * statfsSync(folder).bsize;
+  return {
+    world,
+    gangway,
+    free,
+    play: (script: string, session: string) => gangway("run", "fake", script, "--json", "--session", session),
+    /** As another program would, takes every byte that is left. */
+    fill: () => writeFileSync(join(folder, crypto.randomUUID()), Buffer.alloc(free())),
+    integrity() {
+      const files = readdirSync(folder).filter((name) => name.startsWith("ledger.db"));
+      for (const name of files) copyFileSync(join(folder, name), join(world.root, name));
+      const copy = new Database(join(world.root, "ledger.db"));
+      const result = copy.prepare("pragma integrity_check").all();
+      copy.close();
+      return result;
+    },
+  };
+}
+
+test.each([
+  ["rm", "flood"],
+  ["gc", "--days", "0"],
+])("a full disk fails the run clearly and damages nothing, and `%s` frees it", async (...removal) => {
+  const { world, gangway, play, free, fill, integrity } = await onSmallDisk();
+  const earlier = await play('say("kept")', "earlier");
+  const flood = await play(FLOOD, "flood");
+  expect([flood.code, flood.stderr]).toEqual([
+    1,
+    expect.stringMatching(/ledger cannot be written.*disk is full.*gangway (gc|rm)/),
+  ]);
+  expect(world.processes()).toEqual([]);
+  expect(integrity()).toEqual([{ integrity_check: "ok" }]);
+
+  fill();
+  expect((await gangway("log", "earlier", "--json")).events).toEqual(earlier.events);
+  const stored = await gangway("log", "flood", "--json");
+  expect(stored.text.length).toBe(flood.text.length);
+  fill();
+  const refused = await play(`say("${"y".repeat(100_000)}")`, "refused");
+  expect([refused.code, refused.stderr]).toEqual([1, expect.stringMatching(/disk is full.*gangway (gc|rm)/)]);
+
+  fill();
+  expect(await gangway(...removal)).toMatchObject({ code: 0, stderr: expect.stringContaining("Deleted") });
+  expect(free()).toBeGreaterThan(12 * MiB);
+  expect((await play('say("again")', "earlier")).text).toBe("again");
+});
