@@ -9,6 +9,12 @@ const WRAPPERS =
   /^(sudo|doas|su|env|command|builtin|exec|nohup|nice|ionice|time|timeout|stdbuf|setsid|xargs|find|watch|flock|chroot|busybox|npx|strace)$/;
 /** Those that take it as text, in a form that is not read here. */
 const OPAQUE = /^(eval|source|\.|alias|trap|su|watch)$/;
+/** The flags with which a wrapper takes it as text. */
+const TEXT_FLAGS = new Map([
+  ["env", /^-(\w*S|-split)/],
+  ["flock", /^-(\w*c$|-command)/],
+  ["npx", /^-(c$|-call)/],
+]);
 const MAX_DEPTH = 4;
 const MAX_WORDS = 400;
 
@@ -59,7 +65,8 @@ function readScript(source: string, line: CommandLine, depth: number): void {
 function fixedValue(word: Word | undefined): string | undefined {
   const isFixed = (part: NonNullable<Word["parts"]>[number]): boolean =>
     FIXED_PARTS.has(part.type) || (part.type === "DoubleQuoted" && part.parts.every(isFixed));
-  return word && (word.parts ?? []).every(isFixed) ? word.value : undefined;
+  // `~name` and `~-` are folders that only the shell knows.
+  return word && (word.parts ?? []).every(isFixed) && !/^~[^/]/.test(word.text) ? word.value : undefined;
 }
 
 function simpleCommand({ name, prefix, suffix }: Command): SimpleCommand {
@@ -85,14 +92,16 @@ function addCommand(command: SimpleCommand, line: CommandLine, depth: number): v
   if (SHELLS.test(name) && readShell(command, line, depth)) return;
   line.commands.push(command);
   if (OPAQUE.test(name) && !(command.isGuess && name === ".")) line.isUnclear = true;
+  if (args.some((arg) => TEXT_FLAGS.get(name)?.test(arg ?? ""))) line.isUnclear = true;
   if (!WRAPPERS.test(name) || command.isGuess) return;
-  if (args.length > MAX_WORDS || (name === "env" && args.some((arg) => /^-(\w*S|-split)/.test(arg ?? "")))) {
+  if (args.length > MAX_WORDS) {
     line.isUnclear = true;
     return;
   }
   // Each wrapper has flags of its own, so the command may start at any word. `xargs` adds words of its own too.
+  const xargsAt = command.words.findIndex((word) => basename(word ?? "") === "xargs");
   for (const at of args.keys()) {
-    const words = [...args.slice(at), ...(name === "xargs" ? [undefined] : [])];
+    const words = [...args.slice(at), ...(xargsAt !== -1 && xargsAt <= at ? [undefined] : [])];
     addCommand({ words, assigns: {}, isGuess: true }, line, depth);
   }
 }

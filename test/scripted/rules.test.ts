@@ -1,0 +1,62 @@
+import { expect, test } from "vitest";
+import { World } from "../support/world.ts";
+
+/** A script that asks to run each command, and says the answers. */
+function asks(...commands: string[]) {
+  return `for (const command of ${JSON.stringify(commands)}) say(await ask({ kind: "execute", rawInput: { command } }) + " ")`;
+}
+
+function worldWith(...rules: object[]) {
+  return new World().scripted({}, { rules });
+}
+
+test("a deny beats --approve all and an allow, and says which rule it was", async () => {
+  const world = worldWith({ action: "allow", command: "git" }, { action: "deny", command: "git push" });
+  const run = await world.play(asks("ls && git push", "git log", "ls"), "--approve", "all");
+  expect([run.code, run.text]).toEqual([0, "reject_once allow_once allow_once "]);
+  expect(run.of("permission.decided").map(({ by }) => by)).toEqual(["rule", "rule", "approve:all"]);
+  expect(run.notices).toBe('Denied "ls && git push": it matches the rule deny command "git push".');
+});
+
+test("under --approve none, only what a rule allows passes, and nothing waits", async () => {
+  const world = worldWith({ action: "allow", command: "npm" }, { action: "ask", command: "npm publish" });
+  const run = await world.play(asks("npm test", "npm test; curl x", "npm publish"), "--approve", "none");
+  expect([run.code, run.text]).toEqual([0, "allow_once reject_once reject_once "]);
+});
+
+test.each([
+  ["an ask rule", { action: "ask", command: "git push" }, "git push", 'the rule ask command "git push"'],
+  ["a deny that may apply", { action: "deny", command: "git push" }, "git $X", "cannot be told"],
+])("%s needs a person under --approve all", async (_, rule, command, why) => {
+  const run = await worldWith(rule).play(asks("ls", command), "--approve", "all");
+  expect([run.code, run.text]).toEqual([3, "allow_once "]);
+  expect(run.of("permission.asked")[1].needsPerson).toContain(why);
+});
+
+test("--deny and --ask narrow the rules, for one run, and never widen them", async () => {
+  const world = worldWith({ action: "allow", kind: "execute" }, { action: "deny", command: "rm" });
+  const flags = ["--deny", "command=curl", "--deny", "path=.env", "--ask", "command=rm", "--ask", "command=make"];
+  const narrowed = await world.play(asks("ls", "curl x", "cat .env", "rm x", "make"), "--session", "s", ...flags);
+  expect([narrowed.code, narrowed.text]).toEqual([3, "allow_once reject_once reject_once reject_once "]);
+  expect((await world.play(asks("curl x", "make"), "--session", "s")).text).toBe("allow_once allow_once ");
+});
+
+test.each([
+  [["--allow", "command=ls"], "unknown option"],
+  [["--deny", "git push"], "FIELD=VALUE"],
+  [["--deny", "action=allow"], "FIELD=VALUE"],
+  [["--ask", "kind=write"], "The kinds are"],
+  [["--deny", "command=a && b"], "not one plain command"],
+])("%j is refused", async (flags, message) => {
+  const world = worldWith();
+  expect(await world.play("", ...flags)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
+  expect(world.received()).toEqual([]);
+});
+
+test.each([
+  [{ action: "deny" }, "needs one of kind, command, path, mcp"],
+  [{ action: "block", command: "rm" }, "must be one of"],
+  [{ action: "deny", command: "a | b" }, "not one plain command"],
+])("the rule %j is refused", async (rule, message) => {
+  expect(await worldWith(rule).play("")).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
+});
