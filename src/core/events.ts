@@ -78,6 +78,8 @@ export interface PermissionDecided {
   by: string;
   kind?: string;
   reason?: string;
+  /** Tells the process that sent an answer to the holder that it was this one. */
+  answerId?: string;
 }
 
 /** A `steer` joins the running turn where the agent can take it. A `queue` waits for the turn's end. */

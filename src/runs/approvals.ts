@@ -21,6 +21,7 @@ export interface Reply {
   /** Which of several options of that kind. */
   optionId?: string;
   reason?: string;
+  answerId?: string;
   /** Rules that allow calls like it for the rest of the session. */
   grants?: Rule[];
 }
@@ -218,7 +219,7 @@ export class Approvals {
 }
 
 function decided(ticket: string, reply: Reply, option: PermissionOption | undefined): PermissionDecided {
-  const { answer, by, reason } = reply;
+  const { answer, by, reason, answerId } = reply;
   const decision = answer === "cancelled" ? answer : answer.startsWith("allow") ? "allow" : "deny";
-  return { type: "permission.decided", ticket, decision, by, ...present({ kind: option?.kind, reason }) };
+  return { type: "permission.decided", ticket, decision, by, ...present({ kind: option?.kind, reason, answerId }) };
 }

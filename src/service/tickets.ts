@@ -56,9 +56,9 @@ export async function answerTicket(
     if (isHeld(record)) {
       const isDecision = (event: LedgerEvent): boolean => event.type === "permission.decided" && event.ticket === id;
       const find = eventFinder(engine, record.name, ticket.seq, isDecision);
-      const event = await signalHolder(engine, record, { kind: "answer", ...reply }, find);
-      const isOurs = event?.type === "permission.decided" && event.by === reply.by;
-      if (isOurs && reply.answer.startsWith(event.decision)) return event;
+      const marked = { ...reply, answerId: crypto.randomUUID() };
+      const event = await signalHolder(engine, record, { kind: "answer", ...marked }, find);
+      if (event?.type === "permission.decided" && event.answerId === marked.answerId) return event;
     } else {
       const [run] = await work.openRuns(record.name);
       if (run && (await goOn(engine, run, continuation, reply))) return undefined;
