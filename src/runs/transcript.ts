@@ -8,25 +8,34 @@ const TYPES = ["input", "input.delivered", "input.withdrawn", "run.started", "te
 const HEADING =
   "This is the record of earlier turns in this conversation that you may not have seen. It is context only: do not repeat its actions. The new message follows it.";
 
+interface Entry {
+  run: string | null;
+  speaker: string;
+  text: string;
+}
+
 /** The history between two positions, as text for an agent that lacks it. The newest part is kept. */
 export async function transcript(
   ledger: Ledger,
   session: string,
   { afterSeq, beforeSeq, maxChars }: { afterSeq: number; beforeSeq: number; maxChars: number },
 ): Promise<string | undefined> {
-  const entries: { run: string | null; speaker: string; text: string }[] = [];
+  const entries: Entry[] = [];
   const prompted = new Set<string | null>();
-  const toldCalls = new Set<string>();
+  const toldCalls = new Map<string, Entry>();
   const withdrawn = new Set<string | undefined>();
   let room = maxChars;
   for await (const event of ledger.backwards(session, [...TYPES], afterSeq, beforeSeq)) {
     if (event.type === "run.started" || event.type === "text" || event.type === "tool") prompted.add(event.run);
     if (event.type === "input.withdrawn") withdrawn.add(event.id);
     if (event.type === "input" && (event.delivery === "queued" || withdrawn.has(event.id))) continue;
-    if (event.type === "tool") {
-      const id = `${event.run} ${event.call.toolCallId}`;
-      if (toldCalls.has(id)) continue;
-      toldCalls.add(id);
+    // Some agents number their calls afresh in every turn.
+    if (event.type === "run.started" || event.type === "input.delivered") toldCalls.clear();
+    const told = event.type === "tool" && toldCalls.get(event.call.toolCallId);
+    if (told) {
+      // A call is told as it ended, at the place where it began.
+      entries.push(...entries.splice(entries.lastIndexOf(told), 1));
+      continue;
     }
     const [speaker, whole] = describe(event) ?? [];
     if (!speaker || !whole) continue;
@@ -34,8 +43,10 @@ export async function transcript(
     room -= text.length + speaker.length;
     if (room < 0) break;
     const next = entries.at(-1);
+    const entry = { run: event.run, speaker, text };
     if (event.type === "text" && next?.speaker === speaker) next.text = text + next.text;
-    else entries.push({ run: event.run, speaker, text });
+    else entries.push(entry);
+    if (event.type === "tool") toldCalls.set(event.call.toolCallId, entry);
   }
   // A run that never got its prompt is no part of the conversation, and an agent knows its own late words.
   const told = entries.filter((entry) => prompted.has(entry.run)).reverse();
