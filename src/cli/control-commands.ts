@@ -43,9 +43,9 @@ export function answerCommand(
 ): Promise<number> {
   return continuing(json, async (continuation, view) => {
     const event = await answerTicket(engine, { ticket, answer, by: "command", reason }, continuation);
-    return event
-      ? view.follow(event.run, engine.history(event.session, view.interrupted, event.seq - 1))
-      : view.exitCode;
+    if (!event) return view.exitCode;
+    const others = (await waitingTickets(engine, event.session)).filter(({ seq }) => seq < event.seq);
+    return view.follow(event.run, engine.history(event.session, view.interrupted, event.seq - 1), others);
   });
 }
 

@@ -8,15 +8,17 @@ import type { RunView } from "./show-run.ts";
 /** Takes one message after another from the keyboard, for a warm agent. What is typed during a turn steers it. */
 export async function converse(session: Session, view: RunView): Promise<number> {
   const { screen, interrupted } = view;
+  const complain = (error: unknown): void => screen.line([`! ${messageOf(error)}`, "yellow"]);
+  const stored = await session.parts.context.ledger.session(session.name);
+  view.showAsides(session, stored?.lastSeq ?? 0).catch(complain);
   await session.prepare();
   screen.spin(undefined);
-  const about = `${session.admission.row.title} · session ${session.name}`;
-  screen.line([`${about} · Type during a turn to steer it. Ctrl-C cancels a turn, and Ctrl-D leaves.`, "dim"]);
+  screen.line([`${session.admission.row.title} · session ${session.name}`, "dim"]);
+  screen.line(["Type during a turn to steer it. Ctrl-C cancels a turn, and Ctrl-D leaves.", "dim"]);
 
   const prompts: string[] = [];
   let changed = deferred();
   let leaving = false;
-  const complain = (error: unknown): void => screen.line([`! ${messageOf(error)}`, "yellow"]);
   const leave = (): void => {
     leaving = true;
     keyboard.close();

@@ -1,10 +1,10 @@
-import { createInterface, type Interface } from "node:readline";
+import { createInterface, type Interface, type Key } from "node:readline";
 import { type Deferred, deferred } from "../core/waiting.ts";
 import type { Screen } from "./screen.ts";
 import type { Typist } from "./show-run.ts";
 
-/** Lines that follow each other faster than this were pasted, and are one message. */
-const PASTE_MS = 15;
+/** Asks the terminal to mark what is pasted, so that its line breaks do not send it. */
+const MARK_PASTES = { on: "\x1b[?2004h", off: "\x1b[?2004l" };
 
 export interface KeyboardListener {
   message(text: string): void;
@@ -17,12 +17,15 @@ export class Keyboard implements Typist {
   #editor: Interface | undefined;
   #history: string[] = [];
   #lines: string[] = [];
-  #paste: NodeJS.Timeout | undefined;
+  #pasting = false;
   #typing: Deferred<void> | undefined;
   #invited = false;
-  readonly #beforeKey = (): void => this.#showPrompt();
+  readonly #beforeKey = (_: unknown, { name }: Key): void => {
+    if (name === "paste-start" || name === "paste-end") this.#pasting = name === "paste-start";
+    this.#showPrompt();
+  };
   readonly #afterKey = (): void => {
-    if (!this.#invited && !this.#editor?.line && this.#lines.length === 0) this.#hidePrompt();
+    if (!this.#invited && this.#isEmpty) this.#hidePrompt();
   };
 
   constructor(
@@ -32,6 +35,10 @@ export class Keyboard implements Typist {
     this.#open();
   }
 
+  get #isEmpty(): boolean {
+    return !this.#editor?.line && this.#lines.length === 0 && !this.#pasting;
+  }
+
   /** Shows the prompt until a message is sent. */
   invite(): void {
     this.#invited = true;
@@ -39,7 +46,12 @@ export class Keyboard implements Typist {
   }
 
   async paused(): Promise<void> {
+    if (this.#isEmpty) this.#hidePrompt();
     await this.#typing?.promise;
+  }
+
+  resume(): void {
+    if (this.#invited) this.#showPrompt();
   }
 
   async without(work: () => Promise<void>): Promise<void> {
@@ -51,6 +63,7 @@ export class Keyboard implements Typist {
 
   close(): void {
     process.stdin.off("keypress", this.#beforeKey).off("keypress", this.#afterKey);
+    if (this.#editor) process.stderr.write(MARK_PASTES.off);
     this.#editor?.removeAllListeners("close").close();
     this.#editor = undefined;
     process.stdin.removeAllListeners("keypress");
@@ -60,38 +73,44 @@ export class Keyboard implements Typist {
   #open(): void {
     const editor = createInterface({ input: process.stdin, output: process.stderr, history: this.#history });
     this.#editor = editor;
+    process.stderr.write(MARK_PASTES.on);
     process.stdin.prependListener("keypress", this.#beforeKey).on("keypress", this.#afterKey);
     editor.on("history", (history) => {
       this.#history = history;
     });
     editor.on("line", (line) => {
       this.#lines.push(line);
-      clearTimeout(this.#paste);
-      this.#paste = setTimeout(() => editor.line || this.#submit(), PASTE_MS);
+      if (!this.#pasting) this.#submit();
     });
     editor.on("SIGINT", () => {
-      if (!editor.line && this.#lines.length === 0) return this.listener.interrupt();
+      if (this.#isEmpty) return this.listener.interrupt();
       this.#lines = [];
+      this.#pasting = false;
       editor.write("", { ctrl: true, name: "e" });
       editor.write("", { ctrl: true, name: "u" });
+    });
+    // After Ctrl-Z and `fg`, the editor is paused and the shell has reset the terminal.
+    editor.on("SIGCONT", () => {
+      editor.resume();
+      process.stderr.write(MARK_PASTES.on);
     });
     editor.on("close", () => this.listener.end());
   }
 
   #submit(): void {
-    const text = this.#lines.splice(0).join("\n");
-    if (text.trim()) this.#invited = false;
+    const text = this.#lines.splice(0).join("\n").trimEnd();
+    if (text) this.#invited = false;
     this.#hidePrompt();
-    if (text.trim()) this.listener.message(text);
-    else if (this.#invited) this.#showPrompt();
+    if (text) this.listener.message(text);
+    else this.resume();
   }
 
   #showPrompt(): void {
-    if (this.#typing) return;
+    if (this.#typing || !this.#editor) return;
     this.#typing = deferred();
     this.screen.spin(undefined);
     this.screen.endLine();
-    this.#editor?.prompt();
+    this.#editor.prompt();
   }
 
   #hidePrompt(): void {

@@ -22,5 +22,9 @@ export async function putQuestion(session: Session, asked: PermissionAsked): Pro
   const rules = rulesAllowing(asked.call, approvals.site(workspace)).map((rule) => ({ ...rule, workspace }));
   const reply = moot.aborted ? undefined : await ask(asked, { rules, configFile: context.config.file }, moot);
   if (reply) session.answer(asked.ticket, reply);
-  else if (!moot.aborted) session.cancel();
+  else if (!moot.aborted) {
+    session.cancel();
+    // A question between runs has no run to end it.
+    session.withdrawTickets();
+  }
 }

@@ -8,6 +8,7 @@ import type { Screen } from "./screen.ts";
 
 const LABEL_CHARS = 160;
 const STEP_MARKS: Record<string, string> = { completed: "[x]", in_progress: "[~]" };
+const DECISIONS = { allow: "approved", deny: "denied", cancelled: "cancelled" } as const;
 
 export interface Renderer {
   show(event: LedgerEvent): void;
@@ -25,6 +26,7 @@ export class TextRenderer implements Renderer {
   readonly #shown = new Set<string>();
   readonly #tickets = new Map<string, ToolCall>();
   #messageId: string | undefined;
+  #headline: string | undefined;
 
   constructor(
     private readonly screen: Screen,
@@ -45,7 +47,8 @@ export class TextRenderer implements Renderer {
         screen.line([`${event.type.slice("input.".length)}: ${oneLine(event.text, LABEL_CHARS)}`, "dim"]);
         break;
       case "run.started":
-        screen.line([headline(event), "dim"]);
+        if (!this.live || this.#headline !== headline(event)) screen.line([headline(event), "dim"]);
+        this.#headline = headline(event);
         this.#spin();
         break;
       case "text":
@@ -70,8 +73,9 @@ export class TextRenderer implements Renderer {
       case "permission.decided": {
         const call = this.#tickets.get(event.ticket);
         this.#tickets.delete(event.ticket);
-        if (call && event.decision !== "allow")
-          this.#toolLine(call, event.decision === "deny" ? "denied" : "cancelled");
+        // An answer's own command sees the run only from here on.
+        if (!call) screen.line([`ticket ${event.ticket}: ${DECISIONS[event.decision]}`, "dim"]);
+        else if (event.decision !== "allow") this.#toolLine(call, DECISIONS[event.decision]);
         this.#spin();
         break;
       }

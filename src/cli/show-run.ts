@@ -6,10 +6,16 @@ import { putQuestion } from "./questions.ts";
 import { jsonRenderer, type Renderer, TextRenderer, toolLabel } from "./render.ts";
 import { Screen } from "./screen.ts";
 
+const VISIBLE = /^(text|tool|plan|notice|permission\..*)$/;
+
+type Waiting = Pick<PermissionAsked, "ticket" | "call">;
+
 /** What shares the terminal with a run's output. */
 export interface Typist {
   /** Resolves when the person is not in the middle of a line. */
   paused(): Promise<void>;
+  /** Shows the prompt again, if output has taken its place. */
+  resume(): void;
   /** Leaves the keys to something else meanwhile. */
   without(work: () => Promise<void>): Promise<void>;
 }
@@ -24,7 +30,8 @@ export class RunView {
   /** Of the last run that was shown. */
   exitCode: Promise<number> = Promise.resolve(EXIT.completed);
   readonly #renderer: Renderer;
-  readonly #tickets = new Map<string, PermissionAsked>();
+  readonly #tickets = new Map<string, Waiting>();
+  #showsAsides = false;
 
   constructor(
     private readonly json: boolean,
@@ -51,10 +58,7 @@ export class RunView {
     this.session = session;
     const show = async (): Promise<number> => {
       for await (const event of run.events()) {
-        await this.#event(event);
-        if (event.type !== "permission.asked" || !event.expiresAt || !this.attended) continue;
-        const ask = (): Promise<void> => putQuestion(session, event);
-        await (this.typist?.without(ask) ?? ask());
+        if (event.run !== null || !this.#showsAsides) await this.#present(event, session);
       }
       const ended = await run.ended;
       if (this.json && ended?.failure?.refusal) this.screen.line([`gangway: ${ended.failure.message}`]);
@@ -66,8 +70,20 @@ export class RunView {
     return this.exitCode;
   }
 
-  /** Shows a run that another process holds, to its end or its next ticket. */
-  async follow(run: string | null, events: AsyncIterable<LedgerEvent>): Promise<number> {
+  /** Shows what happens outside any run, such as a warm agent's background work, until the session is closed. */
+  async showAsides(session: Session, afterSeq: number): Promise<void> {
+    this.#showsAsides = true;
+    for await (const event of session.watch(afterSeq)) {
+      if (event.run !== null || (!this.json && !VISIBLE.test(event.type))) continue;
+      await this.#present(event, session);
+      // More text may follow. The next key brings the prompt back.
+      if (event.type !== "text") this.typist?.resume();
+    }
+  }
+
+  /** Shows a run that another process holds, to its end or its next ticket. `waiting` are older than the events. */
+  async follow(run: string | null, events: AsyncIterable<LedgerEvent>, waiting: Waiting[]): Promise<number> {
+    for (const asked of waiting) this.#tickets.set(asked.ticket, asked);
     for await (const event of events) {
       if (event.run !== run) continue;
       await this.#event(event);
@@ -75,6 +91,13 @@ export class RunView {
       if (event.type === "run.waiting" || this.#tickets.size > 0) return this.#leftWaiting();
     }
     return EXIT.cancelled;
+  }
+
+  async #present(event: LedgerEvent, session: Session): Promise<void> {
+    await this.#event(event);
+    if (event.type !== "permission.asked" || !event.expiresAt || !this.attended) return;
+    const ask = (): Promise<void> => putQuestion(session, event);
+    await (this.typist?.without(ask) ?? ask());
   }
 
   async #event(event: LedgerEvent): Promise<void> {

@@ -18,6 +18,8 @@ export function terminal(world: World, line: string, ...args: string[]) {
     screen,
     shows: (text: string) => expect.poll(() => screen()).toContain(text),
     press: (...keys: string[]) => tmux("send-keys", ...keys),
+    /** As a terminal pastes: in brackets, if the program has asked for them. */
+    paste: (text: string) => tmux("set-buffer", text, ";", "paste-buffer", "-p"),
     title: () => tmux("display", "-p", "#{pane_title}"),
   };
 }
