@@ -159,6 +159,12 @@ export interface Quirks {
   exitGraceMs?: number;
   /** Calls that a turn can do without, such as making a title. Their errors go to the agent. */
   isSideCall?(call: ModelCall): boolean;
+  /** The command that a permission request is really about, where its tool call garbles that. */
+  askedCommand?(request: unknown): string | undefined;
+  /** A call's path and folder come only with the update that starts it, which may trail its permission request. */
+  describesCallsLate?: boolean;
+  /** A steer that it takes at the very end of a turn goes into its history, and gets no answer. */
+  shelvesLateSteers?: boolean;
   /** An update which says that the turn failed, although it will end as a success. */
   signalsFailure?(update: JsonObject): boolean;
   /** A last message of this shape is an error report. */

@@ -26,6 +26,7 @@ export const LIMITS = {
   replayTailQuietMs: 100,
   emptyTurnMs: 300,
   lateSteerMs: 5000,
+  lateCallMs: 2000,
   lingerQuietMs: 2000,
   saveLagMs: 1000,
   effortSurveyMs: 10_000,
