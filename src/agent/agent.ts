@@ -231,7 +231,9 @@ export class Agent {
     if (method !== "session/request_permission") throw RpcError.methodNotFound(method);
     const toolCall = field(params, "toolCall");
     if (!isObject(toolCall)) throw RpcError.invalidParams("A permission request needs a toolCall.");
-    const call = this.#updates.merge(toolCall);
+    const { quirks } = this.setup.row;
+    if (quirks?.describesCallsLate) await this.#updates.started(String(toolCall.toolCallId), LIMITS.lateCallMs);
+    const call = this.#updates.mergeRequest(toolCall, quirks?.askedCommand?.(params));
     const options = objectsAt(params, "options").flatMap(({ optionId, kind, name }) =>
       typeof optionId === "string" ? { optionId, kind: String(kind), name: String(name ?? optionId) } : [],
     );

@@ -38,6 +38,7 @@ export class Turn {
   #cancelled = false;
   /** A steer has been taken, and nothing shows that the prompt's answer covers its work. */
   #uncovered: "until-output" | "for-good" | undefined;
+  #silentSinceSteer = false;
   #working: boolean | undefined;
   #heardAt = 0;
 
@@ -66,6 +67,11 @@ export class Turn {
     return this.wire.steering !== undefined && !this.#answered && !this.#cancelled;
   }
 
+  /** The agent has put a steer into its history, and ended the turn without a word on it. */
+  get shelvedSteer(): boolean {
+    return this.wire.quirks.shelvesLateSteers === true && this.#silentSinceSteer;
+  }
+
   /** One at a time. Never rejects, and settles no later than the turn. */
   steer(content: Content): Promise<Steered> {
     if (!this.takesSteers) return Promise.resolve({ outcome: "declined" });
@@ -87,6 +93,7 @@ export class Turn {
     this.verdict.see(event);
     if (!this.#steering) return;
     this.#heardAt = performance.now();
+    if (event.type !== "update") this.#silentSinceSteer = false;
     if (event.type === "update") this.#working = this.wire.quirks.isWorking?.(event.update) ?? this.#working;
     else if (this.#uncovered === "until-output" && !this.#answered) this.#uncovered = undefined;
     if (event.type !== "tool") return;
@@ -130,6 +137,7 @@ export class Turn {
       if (this.#uncovered === "until-output") this.#uncovered = undefined;
       return { outcome: "declined" };
     }
+    this.#silentSinceSteer = outcome === "injected";
     if (outcome === "startedNewTurn" || this.#answered) {
       this.#uncovered = "for-good";
       if (this.#cancelled) this.wire.cancel();

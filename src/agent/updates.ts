@@ -1,7 +1,8 @@
 import type { EventBody, ToolCall } from "../core/events.ts";
-import { type JsonObject, objectsAt, present, textAt } from "../core/json.ts";
+import { isObject, type JsonObject, objectsAt, present, textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { isFinished } from "../core/tool-call.ts";
+import { deferred, within } from "../core/waiting.ts";
 
 const PIECES: Record<string, "text" | "thought"> = { agent_message_chunk: "text", agent_thought_chunk: "thought" };
 const CONVERSATION = /^((agent_message|agent_thought|user_message)_chunk|tool_call(_update)?|plan)$/;
@@ -16,6 +17,7 @@ export function isConversation(update: JsonObject): boolean {
 export class Updates {
   readonly #calls = new Map<string, ToolCall>();
   readonly #finished = new Set<string>();
+  readonly #awaited = new Map<string, () => void>();
 
   toEvent(update: JsonObject): EventBody {
     const kind = String(update.sessionUpdate);
@@ -27,15 +29,36 @@ export class Updates {
     if (/^tool_call(_update)?$/.test(kind) && typeof update.toolCallId === "string") {
       // Some agents number their calls afresh in every turn.
       if (kind === "tool_call" && this.#finished.delete(update.toolCallId)) this.#calls.delete(update.toolCallId);
-      return { type: "tool", call: this.merge(update) };
+      return { type: "tool", call: this.#merge(update) };
     }
     if (kind === "plan")
       return { type: "plan", entries: objectsAt(update, "entries"), _meta: update._meta ?? undefined };
     return { type: "update", update };
   }
 
-  /** Adds what an update or a permission request says of a call to what is known of it. */
-  merge({ sessionUpdate: _, ...part }: JsonObject): ToolCall {
+  /** Resolves once the agent has said that this call is under way, or at the limit. */
+  async started(toolCallId: string, limitMs: number): Promise<void> {
+    if (this.#calls.get(toolCallId)?.status === "in_progress") return;
+    const start = deferred();
+    this.#awaited.set(toolCallId, start.resolve);
+    await within(start.promise, limitMs);
+    this.#awaited.delete(toolCallId);
+  }
+
+  /** A permission request only adds to what is known: some agents leave out of it the path or folder they gave before. */
+  mergeRequest(part: JsonObject, command: string | undefined): ToolCall {
+    const id = String(part.toolCallId ?? "");
+    // A finished call needs no permission, so this is a new one with the same id.
+    if (this.#finished.delete(id)) this.#calls.delete(id);
+    const known = this.#calls.get(id);
+    const inputs = [known?.rawInput, part.rawInput, command && { command }].filter(isObject);
+    const isMergeable = inputs.length > 0 && (part.rawInput == null || isObject(part.rawInput));
+    const locations = objectsAt(part, "locations").length > 0 ? part.locations : (known?.locations ?? part.locations);
+    return this.#merge({ ...part, locations, ...(isMergeable && { rawInput: Object.assign({}, ...inputs) }) });
+  }
+
+  /** Adds what is said of a call to what is known of it. */
+  #merge({ sessionUpdate: _, ...part }: JsonObject): ToolCall {
     const toolCallId = String(part.toolCallId ?? "");
     const lists = ["content", "locations"].filter((name) => part[name] != null);
     const call: ToolCall = {
@@ -48,6 +71,7 @@ export class Updates {
     };
     this.#keepDiffs(call);
     this.#remember(call);
+    if (call.status === "in_progress") this.#awaited.get(toolCallId)?.();
     return call;
   }
 

@@ -8,6 +8,7 @@ import type { AgentRow, LaunchContext, Recipe } from "./row.ts";
 const TOKEN_VARIABLE = "GANGWAY_MODEL_TOKEN";
 
 const RELAY_FILE = "gangway-codex.cjs";
+const QUOTED = /'([^']*)'|"((?:[^"\\]|\\.)*)"/gs;
 
 /**
  * The wrapper sends Codex a sandbox policy with every turn, which outranks all settings, and its only mode with
@@ -71,6 +72,17 @@ function launch(context: LaunchContext): Recipe {
   };
 }
 
+/**
+ * The wrapper cuts the shell off a quoted command line and leaves the quoting half undone, so that rules would read
+ * a whole script as one word. The line itself is in `_meta`.
+ */
+function askedCommand(request: unknown): string | undefined {
+  const line = textAt(request, "_meta", "codex", "params", "command");
+  const script = /^(?:\/usr)?\/bin\/(?:ba|z)?sh -l?c (.+)$/s.exec(line ?? "")?.[1];
+  if (script === undefined || /[\s'"\\]/.test(script.replace(QUOTED, ""))) return line;
+  return script.replace(QUOTED, (_, single, double) => single ?? double.replace(/\\([$`"\\])/g, "$1"));
+}
+
 function threadStatus(update: unknown): string | undefined {
   return textAt(update, "_meta", "codex", "threadStatus", "type");
 }
@@ -111,6 +123,8 @@ export const codex: AgentRow = {
     // The wrapper idles for two seconds after Codex itself has saved and gone.
     exitGraceMs: 200,
     workspaceRules: ".codex/rules",
+    askedCommand,
+    shelvesLateSteers: true,
     isSideCall: (call) => call.swapped && !call.hasTools,
     signalsFailure: (update) => threadStatus(update) === "systemError",
     isWorking: (update) => (threadStatus(update) ? threadStatus(update) === "active" : undefined),

@@ -11,7 +11,8 @@ const PROVIDER = "gangway";
 const HOSTED_PROVIDER = "opencode";
 // The last matching rule wins, and a key that a workspace's config also has keeps its earlier place. Hence the second.
 // Sub-agents are off, because their permission requests never come over ACP and the turn would hang.
-const ASK = { "*": "ask", "****": "ask", "task*": "deny" };
+// A call outside the workspace would ask twice, and a ticket's grant covers one request. The tool's own is kept.
+const ASK = { "*": "ask", "****": "ask", "task*": "deny", "external_directory*": "allow" };
 
 function managedSettings(route: Route, { model = "", effort }: LaunchContext): JsonObject {
   const variants = effort && { reasoning: true, variants: { [effort]: { reasoningEffort: effort } } };
@@ -98,5 +99,5 @@ export const opencode: AgentRow = {
   modelId: (model, credential) => (credential === "managed" ? `${PROVIDER}/${model}` : model),
   askingMode: "build",
   steering: "second-prompt",
-  quirks: { managedNeedsModel: true },
+  quirks: { managedNeedsModel: true, describesCallsLate: true },
 };

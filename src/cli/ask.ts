@@ -7,7 +7,7 @@ import type { PermissionAsked } from "../core/events.ts";
 import { messageOf } from "../core/failure.ts";
 import { optionFor } from "../core/permissions.ts";
 import { describeRule, type Rule } from "../core/rules.ts";
-import { commandOf, type Diff, diffsOf, folderOf } from "../core/tool-call.ts";
+import { commandOf, type Diff, diffsOf, folderOf, inputOf, mcpToolOf } from "../core/tool-call.ts";
 import { unlessAborted } from "../core/waiting.ts";
 import type { Reply } from "../runs/approvals.ts";
 import { spelledOut } from "./plain-text.ts";
@@ -87,9 +87,10 @@ function choicesFor({ options, needsPerson }: PermissionAsked, { rules, configFi
 }
 
 export function describeCall({ call, needsPerson }: Pick<PermissionAsked, "call" | "needsPerson">): [string, Style?][] {
-  const command = commandOf(call);
+  const command = mcpToolOf(call) ? undefined : commandOf(call);
   const diffs = diffsOf(call);
-  const input = JSON.stringify(call.rawInput ?? {}, undefined, 2);
+  const given = inputOf(call) ?? {};
+  const input = typeof given === "string" ? given : JSON.stringify(given, undefined, 2);
   const folder = folderOf(call) ? `, in ${folderOf(call)}` : "";
   const lines: [string, Style?][] = [
     [`The agent asks to ${command ? `run${folder}` : `use: ${call.title ?? call.kind ?? "a tool"}`}`, "yellow"],

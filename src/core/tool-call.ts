@@ -1,5 +1,5 @@
 import type { ToolCall } from "./events.ts";
-import { field, textAt } from "./json.ts";
+import { field, isObject, textAt } from "./json.ts";
 
 export interface Diff {
   path: string;
@@ -26,8 +26,17 @@ export function diffsOf(call: ToolCall): Diff[] {
     }));
 }
 
+function textOf(call: ToolCall): string {
+  return (call.content ?? []).flatMap((item) => textAt(item, "content", "text") ?? []).join("\n");
+}
+
+/** What a call that has not run yet is given. Gemini sends no input, and says it in text. */
+export function inputOf(call: ToolCall): unknown {
+  return call.rawInput ?? (textOf(call) || undefined);
+}
+
 export function resultOf(call: ToolCall): string {
-  const shown = (call.content ?? []).flatMap((item) => textAt(item, "content", "text") ?? []).join("\n");
+  const shown = textOf(call);
   if (shown || call.rawOutput === undefined) return shown;
   return typeof call.rawOutput === "string" ? call.rawOutput : JSON.stringify(call.rawOutput);
 }
@@ -47,8 +56,10 @@ export function quoteWord(word: unknown): string {
 }
 
 /** The folder in which a command is to run, where the agent names one. */
-export function folderOf({ rawInput }: ToolCall): string | undefined {
-  return ["cwd", "workdir", "dir_path"].flatMap((name) => textAt(rawInput, name) ?? [])[0];
+export function folderOf(call: ToolCall): string | undefined {
+  const input = inputOf(call);
+  if (typeof input === "string") return /^\[in (.+?)\](?= \(| \[background|$)/s.exec(input)?.[1];
+  return ["workdir", "dir_path", "cwd"].flatMap((name) => textAt(input, name) ?? [])[0];
 }
 
 /** Every file that a call names. */
@@ -76,8 +87,9 @@ export function mcpToolOf({ title = "", kind = "other", rawInput }: ToolCall): s
 export function fingerprintOf(call: ToolCall): string {
   const command = mcpToolOf(call) ? undefined : commandOf(call);
   const diffs = diffsOf(call);
-  if (command !== undefined) return JSON.stringify([call.kind, command, folderOf(call)]);
-  const input = Object.entries(call.rawInput ?? {}).sort(([a], [b]) => a.localeCompare(b));
+  if (command !== undefined && diffs.length === 0) return JSON.stringify([call.kind, command, folderOf(call)]);
+  const given = inputOf(call);
+  const input = Object.entries(isObject(given) ? given : { given }).sort(([a], [b]) => a.localeCompare(b));
   const flags = input.filter(([, value]) => typeof value === "boolean" && value);
   return JSON.stringify([call.kind, ...(diffs.length > 0 ? [diffs, flags] : [call.title, input, pathsOf(call)])]);
 }

@@ -13,6 +13,9 @@ import { type Opening, storedOpening } from "./opening.ts";
 import type { Parts } from "./parts.ts";
 import type { Run } from "./run.ts";
 
+/** The agent has the message itself already, and must not get it twice. */
+const NUDGE = "The user's last message came as your turn ended. Respond to it now.";
+
 export interface Job {
   run: Run;
   admission: Admission;
@@ -136,6 +139,13 @@ export class Driver {
       if (ending.failure || run.interruption || run.isParked) return ending;
       await inbox.close();
       prompt = run.interruption ? [] : fit(inbox.take(fit, { dropsUnfit: true }));
+      if (prompt.length === 0 && !run.interruption && this.#turn?.shelvedSteer) {
+        this.parts.record({
+          type: "notice",
+          text: "The turn ended as that message came, so the agent is asked to answer it.",
+        });
+        prompt = [textBlock(NUDGE)];
+      }
       // No await lies between the empty inbox and this, so a later message is refused and not stranded.
       run.isClosing = prompt.length === 0;
       if (run.isClosing) return ending;

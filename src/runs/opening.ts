@@ -1,6 +1,6 @@
 import { type Content, contentOf, textBlock } from "../core/content.ts";
-import type { PermissionDecided } from "../core/events.ts";
-import { commandOf, diffsOf, fingerprintOf } from "../core/tool-call.ts";
+import type { PermissionDecided, ToolCall } from "../core/events.ts";
+import { commandOf, diffsOf, fingerprintOf, folderOf, inputOf, mcpToolOf } from "../core/tool-call.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { OpenRun } from "../ledger/work.ts";
 import type { Run } from "./run.ts";
@@ -31,8 +31,7 @@ async function afterTicket(ledger: Ledger, id: string): Promise<Opening> {
     if (event.type === "permission.decided" && event.ticket === id) answer = event;
   }
   const { call } = ticket;
-  const { title, rawInput: input } = call;
-  const described = commandOf(call) ?? JSON.stringify({ title, input, changes: diffsOf(call) });
+  const described = describe(call);
   const allowed = ticket.decision === "allow";
   const verdict = allowed
     ? "The user has now approved it. Make exactly the same call again, unchanged, and then go on with the task."
@@ -53,4 +52,11 @@ async function afterTicket(ledger: Ledger, id: string): Promise<Opening> {
             answer: lasting ? "allow_always" : allowed ? "allow" : "deny",
           },
   };
+}
+
+/** All that its grant is bound to, so that the agent can make the same call. */
+function describe(call: ToolCall): string {
+  const command = mcpToolOf(call) ? undefined : commandOf(call);
+  if (command === undefined) return JSON.stringify({ title: call.title, input: inputOf(call), changes: diffsOf(call) });
+  return folderOf(call) ? `In the folder ${folderOf(call)}:\n${command}` : command;
 }

@@ -37,6 +37,17 @@ test("the request is merged with what the agent said of the call before", async 
   expect(run.of("permission.asked")[0].call).toMatchObject({ kind: "edit", content: [{ path: "a", newText: "b" }] });
 });
 
+test("a request erases nothing of its own call, and inherits nothing from a finished one with its id", async () => {
+  const script = `const rawInput = { command: "ls", workdir: "a" };
+    update({ sessionUpdate: "tool_call", toolCallId: "t", rawInput, locations: [{ path: "a" }] });
+    await ask({ toolCallId: "t", rawInput: { command: "ls" }, locations: [] });
+    update({ sessionUpdate: "tool_call_update", toolCallId: "t", status: "completed" });
+    await ask({ toolCallId: "t", rawInput: { command: "pwd" } })`;
+  const [first, second] = (await new World().scripted().play(script, "--approve", "all")).of("permission.asked");
+  expect(first.call).toMatchObject({ rawInput: { command: "ls", workdir: "a" }, locations: [{ path: "a" }] });
+  expect(second.call).toEqual({ toolCallId: "t", title: "a tool", rawInput: { command: "pwd" } });
+});
+
 test("a decision is stored before the agent hears it", async () => {
   const world = new World().scripted();
   await world.play('await ask(); process.kill(process.ppid, "SIGKILL");', "--approve", "all", "--session", "s");

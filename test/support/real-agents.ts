@@ -13,16 +13,18 @@ export const REAL_AGENTS = [
     api: "anthropic_messages",
     basePath: "",
     model: "claude-sonnet-4-5",
-    shell: (command: string) => call("Bash", { command, description: "A command" }),
+    shell: (command: string, folder?: string) =>
+      call("Bash", { command: folder ? `cd ${folder} && ${command}` : command, description: "A command" }),
     write: (path: string, content: string) => call("Write", { file_path: path, content }),
+    read: (path: string) => call("Read", { file_path: path }),
   },
   {
     id: "codex",
     api: "open_ai_responses",
     basePath: "/v1",
     model: "gpt-5.5",
-    shell: (cmd: string) =>
-      call("exec_command", { cmd, sandbox_permissions: "require_escalated", justification: "It must write" }),
+    shell: (cmd: string, workdir?: string) =>
+      call("exec_command", { cmd, workdir, sandbox_permissions: "require_escalated", justification: "It must write" }),
     write: (path: string, content: string) =>
       call("exec_command", {
         cmd: `apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: ${path}\n+${content}*** End Patch\nEOF`,
@@ -33,7 +35,8 @@ export const REAL_AGENTS = [
     api: "gemini",
     basePath: "",
     model: "gemini-2.5-pro",
-    shell: (command: string) => call("run_shell_command", { command }),
+    shell: (command: string, folder?: string) => call("run_shell_command", { command, dir_path: folder }),
+    read: (path: string) => call("read_file", { file_path: path }),
     write: (path: string, content: string) => call("write_file", { file_path: path, content }),
   },
   {
@@ -41,7 +44,8 @@ export const REAL_AGENTS = [
     api: "open_ai_chat",
     basePath: "/v1",
     model: "mock-coder",
-    shell: (command: string) => call("bash", { command, description: "A command" }),
+    shell: (command: string, workdir?: string) => call("bash", { command, workdir, description: "A command" }),
+    read: (path: string) => call("read", { filePath: path }),
     write: (path: string, content: string) => call("write", { filePath: path, content }),
   },
 ];

@@ -20,6 +20,7 @@ afterAll(() => rmSync(home, { recursive: true }));
 const site = { workspace, home, resolve: resolvedPath };
 const shell = (command: string | string[], more = {}) => ({ kind: "execute", rawInput: { command, ...more } });
 const file = (kind: string, ...paths: string[]) => ({ kind, locations: paths.map((path) => ({ path })) });
+const inText = (title: string, text: string, kind = "execute") => ({ kind, title, content: [{ content: { text } }] });
 const rule = (action: string) => (fields: object) => ({ action, ...fields });
 const [allow, ask, deny] = [rule("allow"), rule("ask"), rule("deny")];
 const verdict = (rules: Json[], call: Json) =>
@@ -214,6 +215,9 @@ test.each([
   [shell("ls"), shell("ls -a"), false],
   [shell("ls"), shell("ls", { cwd: "/" }), false],
   [{ title: "t", rawInput: { a: 1, b: 2 } }, { title: "t", rawInput: { b: 2, a: 1 } }, true],
+  [inText("ls", "[in a] (Lists)"), inText("ls", "[in a] (Shows)"), true],
+  [inText("ls", "[in a] (Lists)"), inText("ls", "[in b] (Lists)"), false],
+  [inText("t (s MCP Server)", '{"a":1}', "other"), inText("t (s MCP Server)", '{"a":2}', "other"), false],
   [{ title: "t", rawInput: { a: 1 } }, { title: "t", rawInput: { a: 2 } }, false],
   [{ content: [{ type: "diff", path: "a", newText: "1" }] }, { content: [{ type: "diff", path: "a" }] }, false],
 ])("%j and %j are the same call: %s", (one, other, same) => {
