@@ -13,6 +13,11 @@ export interface Recorder {
   commit(changes?: Changes): Promise<unknown>;
 }
 
+export function checkRoom(pending: PendingMessage[]): void {
+  if (pending.length < LIMITS.pendingMessages) return;
+  throw new Refusal(`${LIMITS.pendingMessages} messages are waiting for the agent already.`);
+}
+
 /** Messages that come during a run. Each is stored before it is acknowledged, and reaches the agent once, in order. */
 export class Inbox {
   #pending: PendingMessage[] = [];
@@ -35,9 +40,7 @@ export class Inbox {
   }
 
   async accept(id: string, content: Content, mode: SteerMode): Promise<void> {
-    if (this.#pending.length >= LIMITS.pendingMessages) {
-      throw new Refusal(`${LIMITS.pendingMessages} messages are waiting for the agent already.`);
-    }
+    checkRoom(this.#pending);
     this.#live?.agent.can.fit(content);
     const message: PendingMessage = { id, content, mode, state: "new", position: ++this.#position };
     this.#pending.push(message);

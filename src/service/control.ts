@@ -1,11 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { Capabilities } from "../agent/capabilities.ts";
+import { rowFor } from "../catalog/index.ts";
 import { type Content, checkedContent, toMessage } from "../core/content.ts";
 import type { EventBody, LedgerEvent } from "../core/events.ts";
 import { Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
+import { quoteWord } from "../core/tool-call.ts";
 import type { SessionRecord } from "../ledger/ledger.ts";
 import type { Signal } from "../ledger/signals.ts";
 import { closing, isHeld, settleIfFree, tryClaim } from "../runs/claims.ts";
+import { checkRoom } from "../runs/inbox.ts";
 import type { Engine } from "./engine.ts";
 
 /**
@@ -67,9 +71,13 @@ export async function steerRun(
     const record = await engine.require(name);
     const [run] = await work.openRuns(name);
     if (!run || !isHeld(record)) {
-      const command = `gangway run ${record.selection.agent} --session ${name}`;
+      const command = `gangway run ${record.selection.agent} --session ${quoteWord(name)}`;
       throw new Refusal(`No turn is running in the session ${name}. Send the message with: ${command}`);
     }
+    // The holder would refuse these too, but has no way to say so.
+    checkRoom(await work.messages(name));
+    const text = content.filter(({ type }) => type === "text");
+    new Capabilities(rowFor(engine.context.config.catalog, record.selection.agent), undefined).fit(text);
     const find = eventFinder(engine, name, record.lastSeq, (event) => event.type === "input" && event.id === id);
     const delivery = await signalHolder(engine, record, { kind: "steer", run: run.id, id, content }, async () => {
       // In this order, because the row goes when the event comes.

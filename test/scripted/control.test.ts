@@ -1,6 +1,8 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { steerRun } from "../../src/service/control.ts";
+import { Engine } from "../../src/service/engine.ts";
 import { World } from "../support/world.ts";
 
 const UNTIL_GO = 'say("working "); while (!fs.existsSync("go")) await delay(10);';
@@ -60,6 +62,17 @@ describe("steer", () => {
     ]);
   });
 
+  test("is refused at once when the queue is full", async () => {
+    const world = new World().scripted();
+    await running(world);
+    const engine = await Engine.open(world.env);
+    onTestFinished(() => engine.close());
+    await Promise.all(Array.from({ length: 100 }, () => steerRun(engine, "s", "// more")));
+    const refused = await world.gangway("steer", "s", "one too many");
+    expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining("100 messages are waiting") });
+    await world.gangway("cancel", "s");
+  });
+
   test("is refused where no turn runs", async () => {
     const world = new World().scripted();
     await world.play('say("a")', "--session", "s");
@@ -89,6 +102,17 @@ test("cancel ends another process's run with its queued messages, and log --foll
   expect(JSON.stringify(world.received())).not.toContain("never");
   await world.gangway("rm", "s");
   expect(await follower.done).toMatchObject({ code: 2, stderr: expect.stringContaining("deleted") });
+});
+
+test("a run that was killed before its prompt is pending, and resume sends that once", async () => {
+  const world = new World().scripted({ on: { "session/new": "if (launches() === 1) await hang(); return usual()" } });
+  const run = world.start("run", "fake", 'say("sent")', "--session", "s");
+  await expect.poll(() => world.received("session/new")).toHaveLength(1);
+  run.child.kill("SIGKILL");
+  await run.done;
+  expect(await states(world)).toEqual({ s: "pending" });
+  expect(await world.gangway("resume", "s")).toMatchObject({ code: 0, stdout: "sent\n" });
+  expect([(await world.gangway("resume", "s")).code, world.received("session/prompt").length]).toEqual([2, 1]);
 });
 
 test("rm deletes a session with its home and history, but not a running one, nor the workspace", async () => {
