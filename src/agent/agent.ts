@@ -1,7 +1,7 @@
 import { RpcError } from "../acp/errors.ts";
 import type { AgentRow } from "../catalog/row.ts";
 import type { EventBody, PermissionOption, ToolCall } from "../core/events.ts";
-import { FaultError } from "../core/failure.ts";
+import { FaultError, Refusal } from "../core/failure.ts";
 import { field, isObject, type JsonObject, numberAt, objectsAt, textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Choices, Credential, Menus } from "../core/selection.ts";
@@ -107,6 +107,12 @@ export class Agent {
     this.can = new Capabilities(row, hello);
     const authenticate = (methodId: string): Promise<unknown> => this.#step("authenticate", { methodId });
     this.#signIn = new SignIn(row, authMethod, this.can.authMethods, authenticate);
+    const remote = this.setup.mcpServers.find(({ type }) => type === "http");
+    if (remote && field(hello, "agentCapabilities", "mcpCapabilities", "http") !== true) {
+      throw new Refusal(
+        `${row.title} takes no HTTP MCP server, and "${remote.name}" is one. Pass --no-mcp, or set agents under [mcp.${remote.name}].`,
+      );
+    }
     const version = field(hello, "protocolVersion");
     if (version === PROTOCOL_VERSION) return;
     const message = `${row.title} speaks ACP version ${version}, and Gangway speaks ${PROTOCOL_VERSION}.`;

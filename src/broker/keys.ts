@@ -1,21 +1,20 @@
 import { readFile } from "node:fs/promises";
 import { messageOf, Refusal } from "../core/failure.ts";
-import type { Environment, Provider } from "../core/selection.ts";
+import type { Environment, KeySource } from "../core/selection.ts";
 import { decodeText } from "../core/text.ts";
 
 /** Runs a `key_command`. Its output is never shown, because any of it may be the key. */
 export type KeyCommand = (command: string[]) => Promise<{ exitCode: number | null; ending: string; stdout: string }>;
 
-export async function resolveKey(provider: Provider, env: Environment, run: KeyCommand): Promise<string> {
+export async function resolveKey(owner: string, source: KeySource, env: Environment, run: KeyCommand): Promise<string> {
   const refuse = (cause: string): never => {
-    throw new Refusal(`Provider "${provider.name}" has no usable key: ${cause}`, "credential");
+    throw new Refusal(`${owner} has no usable key: ${cause}`, "credential");
   };
   const checked = (value: string, source: string): string => {
     const key = value.trim();
     if (!key) return refuse(`${source} is empty.`);
     return /^[!-~]+$/.test(key) ? key : refuse(`${source} must hold the key alone, on one line.`);
   };
-  const source = provider.key;
   if ("env" in source) {
     const value = env[source.env];
     if (value !== undefined) return checked(value, source.env);

@@ -1,7 +1,5 @@
-import { randomBytes, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { classify, isFullContext } from "../core/classify.ts";
 import type { EventBody } from "../core/events.ts";
@@ -14,13 +12,18 @@ import { formatSeconds } from "../core/text.ts";
 import { AnswerReader } from "./answer-reader.ts";
 import { type Dialect, dialects } from "./apis.ts";
 import { type ModelCall, readModelCall } from "./model-call.ts";
+import { Token } from "./token.ts";
 import { forwardable, readUpTo, retryAfterMs, send, type UpstreamRequest } from "./upstream.ts";
+import type { WayOut } from "./way-out.ts";
 
 const FIRST_BACKOFF_MS = 500;
 
 export interface ProxyOptions {
   provider: Provider;
   key: string;
+  wayOut: WayOut;
+  /** False once the claim under which the token was given has passed to another. */
+  isCurrent(): Promise<boolean>;
   /** The only model that the token may use. Without it, the agent's choice stands. */
   model: string | undefined;
   isSideCall?(call: ModelCall): boolean;
@@ -39,11 +42,11 @@ interface Rejection {
 
 /** One agent process's way to its model. It holds the key; the agent holds a token that ends with the proxy. */
 export class ModelProxy {
-  readonly token = `gw-${randomBytes(24).toString("base64url")}`;
+  readonly token = new Token();
   readonly #dialect: Dialect;
   readonly #announcedSwaps = new Set<string | undefined>();
   // A model may think for longer than Node's default limit; the run's own limits bound the wait.
-  readonly #server = createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, (request, response) => {
+  readonly server = createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, (request, response) => {
     this.#serve(request, response).catch(() => response.destroy());
   });
 
@@ -51,15 +54,9 @@ export class ModelProxy {
     this.#dialect = dialects[options.provider.api];
   }
 
-  /** Returns the base URL for the agent. */
-  async listen(): Promise<string> {
-    await once(this.#server.listen(0, "127.0.0.1"), "listening");
-    return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}${this.#dialect.basePath}`;
-  }
-
-  close(): void {
-    this.#server.close();
-    this.#server.closeAllConnections();
+  /** What the API's clients expect at the end of a base URL. */
+  get basePath(): string {
+    return this.#dialect.basePath;
   }
 
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -68,7 +65,8 @@ export class ModelProxy {
     const path = pathname.slice(this.#dialect.basePath.length);
     const generates = request.method === "POST" && this.#dialect.generates.test(path);
     const reads = /^(GET|POST)$/.test(request.method ?? "") && this.#dialect.reads.test(path);
-    if (!this.#hasToken(request)) return refuse(response, 401, "this proxy needs its session's token");
+    if (!this.token.isIn(request) || !(await this.options.isCurrent()))
+      return refuse(response, 401, "this proxy needs its session's token");
     if (!generates && !reads) return refuse(response, 404, "this proxy serves only model routes");
 
     const body = await readUpTo(request, LIMITS.modelRequestBytes);
@@ -92,13 +90,6 @@ export class ModelProxy {
     if (!("fault" in answer)) return this.#relay(answer, response, call, essential, agentLeft.signal);
     if (essential && !isFullContext(answer.body, answer.status) && this.options.fail(answer.fault)) return;
     response.writeHead(answer.status, { "content-type": "application/json" }).end(answer.body);
-  }
-
-  #hasToken({ headers }: IncomingMessage): boolean {
-    const expected = Buffer.from(this.token);
-    return [headers["x-api-key"], headers["x-goog-api-key"], headers.authorization?.replace(/^Bearer /i, "")]
-      .map((value) => Buffer.from(String(value)))
-      .some((given) => given.length === expected.length && timingSafeEqual(given, expected));
   }
 
   #announceSwap({ requested, model }: ModelCall): void {
@@ -132,7 +123,7 @@ export class ModelProxy {
 
   async #askOnce(outgoing: UpstreamRequest, signal: AbortSignal): Promise<IncomingMessage | Rejection> {
     try {
-      const answer = await send(outgoing, signal);
+      const answer = await send(this.options.wayOut, outgoing, signal);
       const status = answer.statusCode ?? 502;
       if (status < 300) return answer;
       const stalled = setTimeout(() => answer.destroy(), LIMITS.lastWordsMs);

@@ -1,6 +1,7 @@
-import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
+import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { Readable } from "node:stream";
 import { LIMITS } from "../core/limits.ts";
+import type { WayOut } from "./way-out.ts";
 
 /** Headers that belong to one hop, or that carry a credential. */
 const NOT_FORWARDED =
@@ -17,14 +18,15 @@ export function forwardable(headers: IncomingHttpHeaders): IncomingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !NOT_FORWARDED.test(name)));
 }
 
-/** Sends one request and gives the answer's head. It follows no redirect, which would take the key elsewhere. */
+/** Sends one request and gives the answer's head. */
 export async function send(
+  wayOut: WayOut,
   { url, method, headers, body }: UpstreamRequest,
   signal: AbortSignal,
 ): Promise<IncomingMessage> {
-  const request = url.protocol === "https:" ? (await import("node:https")).request : httpRequest;
+  const outgoing = await wayOut.request(url, { method, headers, signal });
   return new Promise((resolve, reject) => {
-    const outgoing = request(url, { method, headers, signal }, resolve).on("error", reject);
+    outgoing.once("response", resolve).on("error", reject);
     const connecting = setTimeout(
       () => outgoing.destroy(new Error(`no connection in ${LIMITS.modelConnectMs / 1000} s`)),
       LIMITS.modelConnectMs,

@@ -11,6 +11,7 @@ const shared = {
   installHint: "the installer at https://antigravity.google (agy 1.5.1 or later)",
   tiers: TIERS,
   credentials: ["own"],
+  hosts: ["cloudcode-pa", "generativelanguage", "oauth2"].map((service) => `${service}.googleapis.com`),
   authMethodVariable: "AGY_ACP_AUTH_METHOD",
   // A key that is only lying about must not replace the user's login.
   signInVariables: (method) => ["AGY_ACP_FORCE_FILE_STORAGE", ...(/key/i.test(method ?? "") ? ["GEMINI_API_KEY"] : [])],

@@ -44,6 +44,7 @@ export const claude: AgentRow = {
       },
     },
   },
+  hosts: ["api.anthropic.com", "platform.claude.com"],
   memoryFile: "CLAUDE.md",
   userFiles: [".claude/CLAUDE.md", ".claude/skills", ".claude/agents", ".claude/commands", ".claude/rules"],
   relocations: { CLAUDE_CONFIG_DIR: ".claude" },

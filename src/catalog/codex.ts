@@ -111,6 +111,7 @@ export const codex: AgentRow = {
       },
     },
   },
+  hosts: ["chatgpt.com", "auth.openai.com", "api.openai.com"],
   memoryFile: "AGENTS.md",
   userFiles: [".codex/AGENTS.md", ".codex/skills", ".codex/prompts", ".agents/skills"],
   relocations: { CODEX_HOME: ".codex" },

@@ -62,6 +62,7 @@ export const gemini: AgentRow = {
   credentials: ["own", "managed"],
   api: "gemini",
   login: { command: "gemini", file: ".gemini/oauth_creds.json", variables: ["GEMINI_API_KEY", "GOOGLE_API_KEY"] },
+  hosts: ["cloudcode-pa", "generativelanguage", "oauth2"].map((service) => `${service}.googleapis.com`),
   memoryFile: "GEMINI.md",
   userFiles: [".gemini/skills", ".gemini/commands", ".agents/skills"],
   state: [".gemini/tmp"],

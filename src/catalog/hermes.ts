@@ -39,6 +39,7 @@ export const hermes: AgentRow = {
       signedIn: ({ exitCode }): boolean | undefined => exitCode === 0 || undefined,
     },
   },
+  hosts: ["openrouter.ai", "*.nousresearch.com"],
   memoryFile: "AGENTS.md",
   userFiles: [".hermes/SOUL.md", ".hermes/skills"],
   relocations: { HERMES_HOME: ".hermes" },

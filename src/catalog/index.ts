@@ -21,6 +21,7 @@ export interface RowSettings {
   passEnv?: string[];
   mounts?: string[];
   state?: string[];
+  hosts?: string[];
   authMethod?: string;
   defaults: Partial<Selection>;
 }
@@ -43,10 +44,15 @@ function userRow(id: string): AgentRow {
 }
 
 function override(row: AgentRow, settings: RowSettings): AgentRow {
-  const { command, env, authMethod, ...rest } = settings;
+  const { command, env, authMethod, hosts = [], ...rest } = settings;
   const { alternative } = row;
   if (command && alternative?.isCommand(command)) return override(alternative.row, settings);
-  const changed: AgentRow = { ...row, ...present(rest), env: { ...row.env, ...env } };
+  const changed: AgentRow = {
+    ...row,
+    ...present(rest),
+    env: { ...row.env, ...env },
+    hosts: [...(row.hosts ?? []), ...hosts],
+  };
   if (authMethod) changed.authMethod = { ...row.authMethod, own: authMethod };
   if (!command)
     return { ...changed, alternative: alternative && { ...alternative, row: override(alternative.row, settings) } };

@@ -81,6 +81,10 @@ export const opencode: AgentRow = {
       },
     },
   },
+  hosts: [
+    ...["chatgpt.com", "auth.openai.com", "api.openai.com", "api.githubcopilot.com", "api.anthropic.com"],
+    ...["generativelanguage.googleapis.com", "openrouter.ai", "opencode.ai", "models.dev"],
+  ],
   memoryFile: "AGENTS.md",
   userFiles: [
     ".config/opencode/AGENTS.md",

@@ -51,6 +51,9 @@ export interface LaunchContext extends Choices {
   sandboxedRoot: boolean;
   /** Its shell must reach the network without asking, as a client that takes replies by command needs. */
   shellNeedsNetwork: boolean;
+  /** The names of the only MCP servers that it may use. */
+  mcpServers: string[];
+  workspace: string;
   /** Paths of the row's programs, by name. */
   programs: Record<string, string>;
   /** The variables that the user configured or passed. */
@@ -98,6 +101,8 @@ export interface AgentRow {
   credentials: readonly Credential[];
   api?: ModelApi;
   login?: Login;
+  /** What an own login must reach: its model, and where it renews its token. */
+  hosts?: string[];
   /** Sent in `authenticate` when the agent asks for it. */
   authMethod?: Partial<Record<Credential, string>>;
   /** A variable with which the user names that method, for an own login. */
@@ -151,6 +156,8 @@ export interface Quirks {
   restore?: Partial<Record<Credential, "load" | "never">>;
   /** Rules at this path in a workspace let it act without asking, and no setting outranks them. */
   workspaceRules?: string;
+  /** Hosts that it contacts by itself and can do without. They are denied, and nobody is asked. */
+  chatter?: string[];
   /** It answers the load of an unknown session with an empty result. */
   emptyLoadIsMissing?: boolean;
   /** It takes `session/set_model` for any id, whether or not it lists models. */

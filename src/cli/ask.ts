@@ -66,27 +66,29 @@ export async function ask(asked: PermissionAsked, lasting: Lasting, moot: AbortS
   }
 }
 
-function choicesFor({ options, needsPerson }: PermissionAsked, { rules, configFile }: Lasting): Choice[] {
+function choicesFor({ options, needsPerson, host }: PermissionAsked, { rules, configFile }: Lasting): Choice[] {
   const word = /^y(es)?$/i;
   const once: Reply = { answer: "allow", by: "terminal" };
   if (!optionFor("allow", options)) {
     const label = "y  yes, and all calls like it: the agent offers no less";
     return [{ word, label, reply: () => ({ ...once, answer: "allow_always" }) }];
   }
+  const save = (): Reply => {
+    saveRules(configFile, rules);
+    return { ...once, grants: rules };
+  };
+  const saving: Choice = { word: /^r$/i, label: "r  save that as a rule for this workspace", reply: save };
+  if (host) return [{ word, label: "y  yes, for this session", reply: () => once }, saving];
   const choices: Choice[] = [{ word, label: "y  yes, once", reply: () => once }];
   if (rules.length === 0) return choices;
   const described = rules.map(describeRule).join("; ");
   choices.push({ word: /^s$/i, label: `s  for this session: ${described}`, reply: () => ({ ...once, grants: rules }) });
   // A rule that asks would outrank the saved one.
-  if (needsPerson) return choices;
-  const save = (): Reply => {
-    saveRules(configFile, rules);
-    return { ...once, grants: rules };
-  };
-  return [...choices, { word: /^r$/i, label: "r  save that as a rule for this workspace", reply: save }];
+  return needsPerson ? choices : [...choices, saving];
 }
 
-export function describeCall({ call, needsPerson }: Pick<PermissionAsked, "call" | "needsPerson">): [string, Style?][] {
+export function describeCall({ call, needsPerson, host }: Omit<PermissionAsked, "type">): [string, Style?][] {
+  if (host) return [[`The sandbox asks to connect to ${host}: ${needsPerson}.`, "yellow"]];
   const command = mcpToolOf(call) ? undefined : commandOf(call);
   const diffs = diffsOf(call);
   const given = inputOf(call) ?? {};

@@ -1,5 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import type { PermissionAsked } from "../core/events.ts";
+import type { Rule } from "../core/rules.ts";
 import type { Session } from "../runs/session.ts";
 
 export function hasTerminal(): boolean {
@@ -19,7 +20,9 @@ export async function putQuestion(session: Session, asked: PermissionAsked): Pro
   const [{ ask }, { rulesAllowing }] = await Promise.all([import("./ask.ts"), import("../core/policy.ts")]);
   const { context, approvals } = session.parts;
   const { workspace } = session.admission;
-  const rules = rulesAllowing(asked.call, approvals.site(workspace)).map((rule) => ({ ...rule, workspace }));
+  const { host, call } = asked;
+  const allowing: Rule[] = host ? [{ action: "allow", host }] : rulesAllowing(call, approvals.site(workspace));
+  const rules = allowing.map((rule) => ({ ...rule, workspace }));
   const reply = moot.aborted ? undefined : await ask(asked, { rules, configFile: context.config.file }, moot);
   if (reply) session.answer(asked.ticket, reply);
   else if (!moot.aborted) {

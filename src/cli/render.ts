@@ -88,6 +88,13 @@ export class TextRenderer implements Renderer {
           ]);
         }
         break;
+      case "network":
+        if (!this.live)
+          screen.line([
+            `${event.decision === "allow" ? "reached" : "denied"} ${event.host}:${event.port} (${event.by})`,
+            "dim",
+          ]);
+        break;
       case "notice":
         screen.line([`! ${event.text}`, "yellow"]);
         break;

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { Refusal } from "../core/failure.ts";
+import { HOST_FORMS, isHostPattern } from "../core/hosts.ts";
 import { APPROVALS, type Approval } from "../core/permissions.ts";
 import { type Action, RULE_FIELDS, type Rule, TOOL_KINDS } from "../core/rules.ts";
 import { NETWORKS, type Network, TIERS, type TierId } from "../core/selection.ts";
@@ -13,6 +14,9 @@ export interface SelectionFlags {
   provider?: string;
   sandbox?: TierId;
   network?: Network;
+  allowHost?: string[];
+  mcp?: boolean;
+  anyWorkspace?: boolean;
   instructions?: string;
   mount?: string[];
   env?: string[];
@@ -45,6 +49,7 @@ function ruleOf(action: Action): (spec: string, earlier?: Rule[]) => Rule[] {
     if (name === "kind" && !TOOL_KINDS.some((kind) => kind === value)) {
       throw new InvalidArgumentError(`The kinds are ${TOOL_KINDS.join(", ")}.`);
     }
+    if (name === "host" && !isHostPattern(value)) throw new InvalidArgumentError(`Write a host like ${HOST_FORMS}.`);
     return [...earlier, { action, [name]: value }];
   };
 }
@@ -60,7 +65,10 @@ export function addSelectionFlags(command: Command): Command {
     .option("--mode <id>", "one of the agent's modes")
     .option("--provider <name>", 'a provider from config.toml, or "own" for the agent\'s own login')
     .addOption(sandboxOption())
-    .addOption(new Option("--network <policy>", "what the agent may reach").choices(NETWORKS))
+    .addOption(new Option("--network <policy>", "what the agent may reach (default: ask)").choices(NETWORKS))
+    .option("--allow-host <host[:port]>", "add to allow_hosts (repeatable)", collect)
+    .option("--no-mcp", "give the agent no MCP server")
+    .option("--any-workspace", "insist on a workspace that holds your whole home")
     .option("--instructions <text>", "a standing prompt, added to the agent's system prompt")
     .option("--mount <path[:rw]>", "show a path in the sandbox, read-only unless :rw (repeatable)", collect)
     .option("--env <name[=value]>", "set a variable for the agent, or pass on one of yours (repeatable)", collect)
@@ -72,8 +80,16 @@ export function addSelectionFlags(command: Command): Command {
     .option("--ask <field=value>", "leave more calls to a person, such as kind=edit (repeatable)", ruleOf("ask"));
 }
 
-export function optionsFrom({ approve, deny = [], ask = [], timeout, network }: SelectionFlags): OpenOptions {
-  return { approve, rules: [...deny, ...ask], timeoutMs: timeout && timeout * 1000, network };
+export function optionsFrom(flags: SelectionFlags): OpenOptions {
+  const { approve, deny = [], ask = [], timeout, network, allowHost: allowHosts, mcp } = flags;
+  return {
+    approve,
+    rules: [...deny, ...ask],
+    timeoutMs: timeout && timeout * 1000,
+    network,
+    allowHosts,
+    withoutMcp: !mcp,
+  };
 }
 
 export function requestFrom(flags: SelectionFlags): Omit<SessionRequest, "agent"> {
@@ -87,6 +103,7 @@ export function requestFrom(flags: SelectionFlags): Omit<SessionRequest, "agent"
     sandbox,
     instructions,
     mounts,
+    anyWorkspace: flags.anyWorkspace,
     env: Object.fromEntries((flags.env ?? []).map(variable)),
   };
 }

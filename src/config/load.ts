@@ -7,17 +7,28 @@ import { messageOf, Refusal } from "../core/failure.ts";
 import { field, present } from "../core/json.ts";
 import { expandHome } from "../core/paths.ts";
 import type { Rule } from "../core/rules.ts";
-import { type Network, OWN_LOGIN, type Provider, type TierId } from "../core/selection.ts";
+import { type KeySource, type Network, OWN_LOGIN, type Provider, type TierId } from "../core/selection.ts";
 import { decodeText } from "../core/text.ts";
 import { configFile, type Folders } from "./folders.ts";
-import { agentSchema, type ConfigFile, configSchema, providerSchema, ruleSchema } from "./schema.ts";
+import { agentSchema, type ConfigFile, configSchema, mcpSchema, providerSchema, ruleSchema } from "./schema.ts";
 
 const DAY_SECONDS = 24 * 60 * 60;
+
+type KeyTable = { key_env?: string; key_file?: string; key_command?: [string, ...string[]] };
+
+/** An `[mcp.NAME]` table. Without `agents`, it is for all. */
+export type McpSetting = { name: string; agents: string[] | undefined } & (
+  | { command: [string, ...string[]]; env: Record<string, string>; passEnv: string[] }
+  | { url: string; key: KeySource | undefined }
+);
 
 export interface Config {
   file: string;
   sandbox: TierId;
-  network: Network;
+  /** Absent unless the user has chosen one. */
+  network: Network | undefined;
+  allowHosts: string[];
+  mcpServers: McpSetting[];
   idleMs: number;
   leaseMs: number;
   silenceMs: number;
@@ -44,24 +55,30 @@ export function loadConfig(folders: Folders): Config {
     program.includes("/") ? path(program) : program,
     ...args,
   ];
+  const keyIn = ({ key_env, key_file, key_command }: KeyTable): KeySource | undefined => {
+    if (key_file) return { file: path(key_file) };
+    return key_command ? { command: command(key_command) } : key_env ? { env: key_env } : undefined;
+  };
   const providers = Object.entries(settings.providers ?? {}).map(([name, table]): [string, Provider] => {
-    const { api, base_url, model, models, key_env = "", key_file, key_command } = table;
-    const key = key_file
-      ? { file: path(key_file) }
-      : key_command
-        ? { command: command(key_command) }
-        : { env: key_env };
+    const { api, base_url, model, models } = table;
+    const key = keyIn(table) as KeySource;
     return [name, { name, api, baseUrl: new URL(base_url).href.replace(/\/+$/, ""), model, models, key }];
   });
+  const mcpServers = Object.entries(settings.mcp ?? {}).map(([name, table]): McpSetting => {
+    const { command: written, env = {}, pass_env: passEnv = [], url = "", agents } = table;
+    return { name, agents, ...(written ? { command: command(written), env, passEnv } : { url, key: keyIn(table) }) };
+  });
   const rows = Object.entries(settings.agents ?? {}).map(([id, table]): [string, RowSettings] => {
-    const { command: written, env, pass_env, mounts, state, auth_method, ...defaults } = table;
-    const row = { env, passEnv: pass_env, mounts: mounts?.map(path), state, authMethod: auth_method };
+    const { command: written, env, pass_env, mounts, state, hosts, auth_method, ...defaults } = table;
+    const row = { env, passEnv: pass_env, mounts: mounts?.map(path), state, hosts, authMethod: auth_method };
     return [id, { ...row, command: written && command(written), defaults: present(defaults) }];
   });
   return {
     file,
     sandbox: settings.sandbox ?? "namespace",
-    network: settings.network ?? "open",
+    network: settings.network,
+    allowHosts: settings.allow_hosts ?? [],
+    mcpServers,
     idleMs: (settings.idle_seconds ?? 300) * 1000,
     leaseMs: (settings.lease_seconds ?? 30) * 1000,
     silenceMs: (settings.silence_seconds ?? 15 * 60) * 1000,
@@ -101,7 +118,7 @@ function readSettings(file: string): ConfigFile {
 function describe(issue: z.core.$ZodIssue, table: unknown): string[] {
   const path = issue.path.map(String);
   if (issue.code === "unrecognized_keys") {
-    const tables = { providers: providerSchema, agents: agentSchema, rules: ruleSchema };
+    const tables = { providers: providerSchema, agents: agentSchema, rules: ruleSchema, mcp: mcpSchema };
     const schema = tables[path[0] as keyof typeof tables] ?? configSchema;
     const known = Object.keys(schema.shape).join(", ");
     return issue.keys.map((key) => {
@@ -114,7 +131,7 @@ function describe(issue: z.core.$ZodIssue, table: unknown): string[] {
   return [`${path.join(".")} ${missing ? "is missing, and " : ""}${message}`];
 }
 
-function crossCheck({ providers = {}, agents = {} }: ConfigFile): string[] {
+function crossCheck({ providers = {}, agents = {}, mcp = {} }: ConfigFile): string[] {
   const problems: string[] = [];
   if (OWN_LOGIN in providers) problems.push(`providers.${OWN_LOGIN} has the name of an agent's own login. Rename it`);
   for (const [id, { command, provider }] of Object.entries(agents)) {
@@ -124,6 +141,10 @@ function crossCheck({ providers = {}, agents = {} }: ConfigFile): string[] {
     if (provider && provider !== OWN_LOGIN && !Object.hasOwn(providers, provider)) {
       problems.push(`agents.${id}.provider names "${provider}". Add [providers.${provider}], or remove the line`);
     }
+  }
+  for (const [name, server] of Object.entries(mcp)) {
+    const stranger = server.agents?.find((id) => !Object.hasOwn(agents, id) && !BUILT_IN.some((row) => row.id === id));
+    if (stranger) problems.push(`mcp.${name}.agents names "${stranger}", which is no agent. Remove it`);
   }
   return problems;
 }

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { HOST_FORMS, isHostPattern } from "../core/hosts.ts";
 import { ACTIONS, RULE_FIELDS, TOOL_KINDS } from "../core/rules.ts";
 import { MODEL_APIS, NETWORKS, TIERS } from "../core/selection.ts";
 
@@ -16,6 +17,9 @@ const inHome = text.check(
   z.regex(/^(?!.*(^|\/)\.{0,2}(\/|$))[^~]/, "must be a path inside the agent's home, such as .mine/sessions"),
 );
 const command = z.tuple([text], z.string("must be text in quotes"), 'must be a list, such as ["program", "--flag"]');
+const host = text.check(z.refine(isHostPattern, `must be a host, such as ${HOST_FORMS}`));
+const variables = z.record(variable, z.string("must be text in quotes"), 'must be a table, such as { A = "b" }');
+const keySources = { key_env: z.optional(variable), key_file: z.optional(text), key_command: z.optional(command) };
 const seconds = z.number("must be a number of seconds, without quotes").check(z.gte(0, "must not be negative"));
 const limit = seconds.check(z.gt(0, "must be more than 0"));
 const url = text.check(
@@ -32,9 +36,7 @@ export const providerSchema = z
       base_url: url,
       model: z.optional(text),
       models: z.optional(listOf(text, '["small", "large"]')),
-      key_env: z.optional(variable),
-      key_file: z.optional(text),
-      key_command: z.optional(command),
+      ...keySources,
     },
     TABLE,
   )
@@ -48,10 +50,11 @@ export const providerSchema = z
 export const agentSchema = z.strictObject(
   {
     command: z.optional(command),
-    env: z.optional(z.record(variable, z.string("must be text in quotes"), 'must be a table, such as { A = "b" }')),
+    env: z.optional(variables),
     pass_env: z.optional(listOf(variable, '["MINE_TOKEN"]')),
     mounts: z.optional(listOf(text, '["/opt/mine"]')),
     state: z.optional(listOf(inHome, '[".mine/sessions"]')),
+    hosts: z.optional(listOf(host, '["api.example.com"]')),
     auth_method: z.optional(text),
     sandbox: z.optional(oneOf(TIERS)),
     provider: z.optional(text),
@@ -62,6 +65,29 @@ export const agentSchema = z.strictObject(
   TABLE,
 );
 
+export const mcpSchema = z
+  .strictObject(
+    {
+      command: z.optional(command),
+      env: z.optional(variables),
+      pass_env: z.optional(listOf(variable, '["NOTES_TOKEN"]')),
+      url: z.optional(
+        text.check(
+          z.refine((value) => URL.canParse(value) && /^https?:/.test(value), "must be an http:// or https:// address"),
+        ),
+      ),
+      ...keySources,
+      agents: z.optional(listOf(text, '["claude"]')),
+    },
+    TABLE,
+  )
+  .check(
+    z.refine(({ command, env, pass_env, url, key_env, key_file, key_command }) => {
+      const keys = [key_env, key_file, key_command].filter(Boolean).length;
+      return url ? keys <= 1 && !(command || env || pass_env) : command && keys === 0;
+    }, "needs either command, with env or pass_env, or url, with at most one of key_env, key_file and key_command"),
+  );
+
 export const ruleSchema = z
   .strictObject(
     {
@@ -70,16 +96,23 @@ export const ruleSchema = z
       command: z.optional(text),
       path: z.optional(text),
       mcp: z.optional(text),
+      host: z.optional(host),
       workspace: z.optional(text),
     },
     "must be a table, under a [[rules]] header of its own",
   )
-  .check(z.refine((rule) => RULE_FIELDS.some((name) => rule[name]), `needs one of ${RULE_FIELDS.join(", ")}`));
+  .check(
+    z.refine((rule) => RULE_FIELDS.some((name) => rule[name]), `needs one of ${RULE_FIELDS.join(", ")}`),
+    z.refine(
+      (rule) => !rule.host || !(rule.kind || rule.command || rule.path || rule.mcp),
+      "has host, which goes with no other field",
+    ),
+  );
 
 export const configSchema = z.strictObject({
   sandbox: z.optional(oneOf(TIERS)),
   network: z.optional(oneOf(NETWORKS)),
-  allow_hosts: z.optional(listOf(text, '["*.example.com"]')),
+  allow_hosts: z.optional(listOf(host, '["*.example.com"]')),
   database: z.optional(text.check(z.regex(/^postgres(ql)?:\/\//, "must be an address that starts with postgres://"))),
   workspaces: z.optional(text),
   idle_seconds: z.optional(seconds),
@@ -94,6 +127,7 @@ export const configSchema = z.strictObject({
   rules: z.optional(z.array(ruleSchema, "must be tables, each under a [[rules]] header")),
   providers: z.optional(z.record(name, providerSchema, TABLE)),
   agents: z.optional(z.record(name, agentSchema, TABLE)),
+  mcp: z.optional(z.record(name, mcpSchema, TABLE)),
 });
 
 export type ConfigFile = z.infer<typeof configSchema>;

@@ -44,6 +44,8 @@ export interface RunStarted {
   provider?: { name: string; api: ModelApi; endpoint: string };
   sandbox: TierId;
   network: Network;
+  /** False with no sandbox, where the network is open whatever was asked for. */
+  networkEnforced: boolean;
   versions: Record<string, string>;
 }
 
@@ -69,6 +71,8 @@ export interface PermissionAsked {
   expiresAt?: string;
   /** Why only a person may allow it. */
   needsPerson?: string;
+  /** It is the broker's question about a connection to this `host:port`, and an approval holds for the session. */
+  host?: string;
 }
 
 export interface PermissionDecided {
@@ -95,6 +99,7 @@ export type EventBody =
   | ({ type: "usage"; model?: string; requestedModel?: string } & Tokens)
   | PermissionAsked
   | PermissionDecided
+  | { type: "network"; host: string; port: number; decision: "allow" | "deny"; by: string }
   | { type: "run.waiting"; tickets: string[] }
   | { type: "notice" | "diagnostic"; text: string }
   | { type: "update"; update: JsonObject }

@@ -17,6 +17,8 @@ export const LIMITS = {
   stateFiles: 2000,
   crashesPerRun: 5,
   modelsListed: 200,
+  hostsPerRun: 1000,
+  brokerConnections: 512,
 
   probeMs: 20_000,
   probeOutputBytes: MiB,
@@ -39,6 +41,8 @@ export const LIMITS = {
   modelRequestBytes: 64 * MiB,
   modelErrorBytes: 64 * KiB,
   modelConnectMs: 6000,
+  connectMs: 15_000,
+  keepAliveMs: 5000,
   modelRetries: 3,
   modelRetryBudgetMs: 8000,
 

@@ -22,3 +22,11 @@ export function optionFor(answer: Answer, options: readonly PermissionOption[]):
 export function answerOf({ kind }: PermissionOption): Answer | undefined {
   return (Object.keys(KINDS) as Answer[]).find((answer) => KINDS[answer] === kind);
 }
+
+/** The options of a question that Gangway asks, and not the agent. */
+export function plainOptions(allow: string): PermissionOption[] {
+  return [
+    { optionId: "allow", kind: KINDS.allow, name: allow },
+    { optionId: "deny", kind: KINDS.deny, name: "Deny" },
+  ];
+}

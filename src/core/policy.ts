@@ -40,7 +40,9 @@ type Match = "yes" | "maybe" | "no";
 
 /** The strictest match wins, and a call is allowed only if each of its parts is. */
 export function judge(allRules: readonly Rule[], call: ToolCall, site: Site): Judgement {
-  const rules = allRules.filter((rule) => !rule.workspace || isInside(site.workspace, site.resolve(rule.workspace)));
+  const rules = allRules.filter(
+    ({ host, workspace }) => !host && (!workspace || isInside(site.workspace, site.resolve(workspace))),
+  );
   const acts = actsOf(call, site);
   const first = (actions: Action[], match: Match): Rule | undefined =>
     rules.find((rule) => actions.includes(rule.action) && acts.some((act) => forbids(rule, act, site) === match));

@@ -6,7 +6,7 @@ export const TOOL_KINDS = [
   ...(["think", "fetch", "switch_mode", "other"] as const),
 ] as const;
 
-export const RULE_FIELDS = ["kind", "command", "path", "mcp"] as const;
+export const RULE_FIELDS = ["kind", "command", "path", "mcp", "host"] as const;
 
 /** A rule matches where all of its fields do. */
 export interface Rule extends Partial<Record<(typeof RULE_FIELDS)[number], string>> {
@@ -21,5 +21,5 @@ export function describeRule(rule: Rule): string {
 }
 
 export function restricts(rules: readonly Rule[]): boolean {
-  return rules.some(({ action }) => action !== "allow");
+  return rules.some(({ action, host }) => action !== "allow" && !host);
 }

@@ -1,3 +1,5 @@
+import type { Duplex } from "node:stream";
+
 export const TIERS = ["namespace", "local"] as const;
 export type TierId = (typeof TIERS)[number];
 
@@ -43,7 +45,15 @@ export interface Provider {
   model?: string;
   /** More of its models, for a client's picker. */
   models?: string[];
-  key: { env: string } | { file: string } | { command: string[] };
+  key: KeySource;
+}
+
+export type KeySource = { env: string } | { file: string } | { command: string[] };
+
+/** A port on a sandbox's own loopback, whose connections go to the broker. */
+export interface Door {
+  port: number;
+  accept(socket: Duplex): void;
 }
 
 export type Environment = Readonly<Record<string, string | undefined>>;

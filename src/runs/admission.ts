@@ -6,6 +6,7 @@ import type { AgentRow } from "../catalog/row.ts";
 import { Refusal } from "../core/failure.ts";
 import { type JsonObject, present } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
+import { isInside } from "../core/paths.ts";
 import { hideSecrets } from "../core/redact.ts";
 import type { Credential, Environment, Mount, Network, Provider, Selection } from "../core/selection.ts";
 import { capture } from "../sandbox/capture.ts";
@@ -15,7 +16,9 @@ import { UserHome } from "../workspace/home.ts";
 import { trustedPath } from "../workspace/view.ts";
 import type { Context } from "./context.ts";
 import { isPresent, type Located, locate } from "./locate.ts";
+import { bearersOf, type McpServers, mcpServersFor } from "./mcp-servers.ts";
 import { checkLogin, checkService, checkVersions, type ProbeSetting } from "./probes.ts";
+import { type Reach, reachFor } from "./reach.ts";
 import { mountsFor, type SessionRequest } from "./request.ts";
 
 /** A command that a client lends its agent's shell, and that talks to the client over the network. */
@@ -24,17 +27,21 @@ export interface Loan {
   programs: string[];
   /** Kept out of a sandbox, except for what a mount names. */
   hidden: string[];
+  /** The hosts and ports that it talks to. */
+  hosts: string[];
   /** Why it would not work in a sandbox. */
   trouble?: string;
 }
 
-export interface Wanted extends Pick<SessionRequest, "mounts" | "env"> {
+export interface Wanted extends Pick<SessionRequest, "mounts" | "env" | "anyWorkspace"> {
   selection: Selection;
   workspace: string;
   network?: Network;
+  allowHosts?: string[];
   loan?: Loan;
-  /** ACP descriptions of stdio servers, which the agent starts in its sandbox. */
+  /** A client's servers, as ACP describes them. */
   mcpServers?: JsonObject[];
+  withoutMcp?: boolean;
 }
 
 /** Proof that a selection can run here, with all that its launch needs. */
@@ -45,7 +52,8 @@ export interface Admission extends Located {
   workspace: string;
   row: AgentRow;
   credential: Credential;
-  network: Network;
+  reach: Reach;
+  mcp: McpServers;
   versions: Record<string, string>;
   notices: string[];
   managed?: { provider: Provider; key: string };
@@ -67,8 +75,8 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
   const probing: ProbeSetting = { folders, env: { ...context.env, PATH: withNode(hostPath) }, signal };
   const row = await serverFor(probing, rowFor(config.catalog, selection.agent), hostPath);
   const credential = selection.provider ? "managed" : "own";
-  const network = wanted.network ?? config.network;
-  checkFit(context, row, wanted, network);
+  checkFit(context, row, wanted);
+  const reach = reachFor(config, row, wanted);
   const provider = selection.provider ? providerFor(context, row, selection) : undefined;
   const mounts = mountsFor(context, [...(row.mounts ?? []).map((path) => ({ path })), ...(wanted.mounts ?? [])]);
   const named = credential === "own" && row.authMethodVariable && context.env[row.authMethodVariable];
@@ -79,6 +87,14 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
   const tier = tiers[selection.sandbox];
   await tier.check(hostPath);
   const { versions, notices } = await checkVersions(probing, row, located.programs);
+
+  if (reach.notice) notices.push(reach.notice);
+  const mcp = await mcpServersFor(context, row, wanted, (name, key) =>
+    keyFor(context, { name, key }, hostPath, signal, "The MCP server"),
+  );
+  if (reach.network === "none" && mcp.remote[0]) {
+    throw new Refusal(`The network "none" leaves no way to the MCP server "${mcp.remote[0].name}". Pass --no-mcp.`);
+  }
 
   const rules = row.quirks?.workspaceRules;
   if (rules && existsSync(join(workspace, rules))) {
@@ -96,7 +112,8 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
     selection,
     workspace,
     row,
-    network,
+    reach,
+    mcp,
     versions,
     notices,
     userHome,
@@ -138,6 +155,11 @@ async function serverFor(probing: ProbeSetting, row: AgentRow, hostPath: string)
   }
 }
 
+/** The keys that only the broker may hold. */
+export function secretsOutside({ managed, mcp }: Admission): string[] {
+  return [managed?.key ?? [], bearersOf(mcp)].flat();
+}
+
 /** The agents are Node scripts, and a desktop program's PATH often lacks Node. */
 export function withNode(path: string | undefined): string {
   const folders = path?.split(":").filter(Boolean) ?? [];
@@ -146,20 +168,22 @@ export function withNode(path: string | undefined): string {
 
 export function keyFor(
   { env, folders }: Context,
-  provider: Provider,
+  owner: Pick<Provider, "name" | "key">,
   hostPath: string,
   signal?: AbortSignal,
+  kind: string = "Provider",
 ): Promise<string> {
   // A password manager needs the user's whole environment, and must not be found in the workspace.
   const options = { cwd: folders.config, env: { ...env, PATH: hostPath }, limitMs: LIMITS.probeMs, signal };
-  return resolveKey(provider, env, ([program = "", ...args]) => capture([program, ...args], options));
+  return resolveKey(`${kind} "${owner.name}"`, owner.key, env, ([program = "", ...args]) =>
+    capture([program, ...args], options),
+  );
 }
 
 function checkFit(
   { config, folders }: Context,
   row: AgentRow,
-  { selection, workspace, loan }: Wanted,
-  network: Network,
+  { selection, workspace, loan, anyWorkspace }: Wanted,
 ): void {
   if (!row.tiers.includes(selection.sandbox)) {
     throw new Refusal(
@@ -167,9 +191,9 @@ function checkFit(
     );
   }
   if (loan?.trouble && tiers[selection.sandbox].isolated) throw new Refusal(loan.trouble);
-  if (network !== "open") {
+  if (!anyWorkspace && isInside(realPath(folders.userHome) ?? folders.userHome, workspace)) {
     throw new Refusal(
-      `This version cannot restrict the network to "${network}". Pass --network open, or remove network from ${config.file}.`,
+      `${workspace} holds your whole home, with your keys and the files that your shell runs. Name a project's folder with --cwd, or insist with --any-workspace.`,
     );
   }
   if (selection.effort && row.efforts && !row.efforts.includes(selection.effort)) {

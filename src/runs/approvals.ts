@@ -1,7 +1,7 @@
 import { addAbortListener } from "node:events";
 import type { PermissionAsked, PermissionDecided, PermissionOption, ToolCall } from "../core/events.ts";
 import { present } from "../core/json.ts";
-import { type Answer, optionFor } from "../core/permissions.ts";
+import { type Answer, optionFor, plainOptions } from "../core/permissions.ts";
 import type { Judgement, Site } from "../core/policy.ts";
 import { type Rule, restricts } from "../core/rules.ts";
 import { fingerprintOf, labelOf } from "../core/tool-call.ts";
@@ -69,8 +69,7 @@ export class Approvals {
     withdrawn: AbortSignal,
   ): Promise<PermissionOption | undefined> {
     const { run, terms } = occasion;
-    const ticket = crypto.randomUUID().replaceAll("-", "").slice(0, 12);
-    const asked: PermissionAsked = { type: "permission.asked", ticket, call, options };
+    const asked = question(call, options);
     const judged = await this.#judge([...this.context.config.rules, ...terms.rules], call, occasion);
     const granted = (await this.#judge(this.grants, call, occasion)).action === "allow";
     // An agent that is being stopped for one ticket asks again when it is back.
@@ -80,8 +79,17 @@ export class Approvals {
       this.recorder.record(asked);
       return this.#conclude(asked, reply, terms);
     }
-    const expiresAt = new Date(Date.now() + this.context.config.ticketMs).toISOString();
-    return this.#wait({ ...asked, expiresAt, ...present({ needsPerson: judged.why }) }, occasion, withdrawn);
+    return this.#wait({ ...asked, ...present({ needsPerson: judged.why }) }, occasion, withdrawn);
+  }
+
+  /** Puts a connection to a person. Gives whether it is allowed, which then holds for the session. */
+  async askAboutHost(occasion: Occasion, host: string, needsPerson: string): Promise<boolean> {
+    const { run } = occasion;
+    const call = { toolCallId: crypto.randomUUID(), kind: "fetch", title: `Connect to ${host}`, rawInput: { host } };
+    // An approval would be among the grants, so this answer was a denial.
+    if (run?.isParked || run?.interruption || run?.grant?.fingerprint === fingerprintOf(call)) return false;
+    const asked = { ...question(call, plainOptions("Allow for this session")), host, needsPerson };
+    return (await this.#wait(asked, occasion))?.kind === "allow_once";
   }
 
   /** For a ticket that waits, a signal that fires when an answer is no longer wanted. */
@@ -160,8 +168,9 @@ export class Approvals {
     return run || attended ? undefined : deny("gangway", "no run is open, and nobody is here to ask");
   }
 
-  #wait(asked: PermissionAsked, occasion: Occasion, withdrawn: AbortSignal): Promise<PermissionOption | undefined> {
+  #wait(request: PermissionAsked, occasion: Occasion, withdrawn?: AbortSignal): Promise<PermissionOption | undefined> {
     const { run, attended } = occasion;
+    const asked = { ...request, expiresAt: new Date(Date.now() + this.context.config.ticketMs).toISOString() };
     const waiting: Waiting = { ...occasion, asked, chosen: deferred(), moot: new AbortController() };
     this.#waiting.set(asked.ticket, waiting);
     this.recorder.record(asked);
@@ -202,7 +211,9 @@ export class Approvals {
       this.#notice(`Denied "${labelOf(asked.call)}": the agent offers no way to allow just this call.`);
       reply = { answer: "deny", by: "gangway" };
     }
-    const { answer, optionId, grants } = reply;
+    const { answer, optionId } = reply;
+    const grants: Rule[] | undefined =
+      asked.host && answer === "allow" ? [{ action: "allow", host: asked.host }] : reply.grants;
     const named = asked.options.filter((option) => !optionId || option.optionId === optionId);
     const option = answer === "cancelled" ? undefined : optionFor(answer, named);
     this.recorder.record(decided(asked.ticket, reply, option));
@@ -216,6 +227,10 @@ export class Approvals {
   #notice(text: string): void {
     this.recorder.record({ type: "notice", text });
   }
+}
+
+function question(call: ToolCall, options: PermissionOption[]): PermissionAsked {
+  return { type: "permission.asked", ticket: crypto.randomUUID().replaceAll("-", "").slice(0, 12), call, options };
 }
 
 function decided(ticket: string, reply: Reply, option: PermissionOption | undefined): PermissionDecided {

@@ -7,6 +7,7 @@ import { LIMITS } from "../core/limits.ts";
 import { agentSelector } from "../core/selection.ts";
 import { LATE, unlessAborted, within } from "../core/waiting.ts";
 import type { Changes } from "../ledger/ledger.ts";
+import { tiers } from "../sandbox/index.ts";
 import type { Admission } from "./admission.ts";
 import type { Launch, Place } from "./launch.ts";
 import { type Opening, storedOpening } from "./opening.ts";
@@ -207,7 +208,7 @@ function signInRemedy({ row, managed }: Admission): string | undefined {
 }
 
 function startedEvent({ admission, agent }: Launch, { model, ...configured }: Configured): RunStarted {
-  const { row, credential, managed, selection, network, versions } = admission;
+  const { row, credential, managed, selection, reach, versions } = admission;
   const { name, api, baseUrl: endpoint } = managed?.provider ?? {};
   return {
     type: "run.started",
@@ -217,7 +218,8 @@ function startedEvent({ admission, agent }: Launch, { model, ...configured }: Co
     credential,
     ...(name && api && endpoint && { provider: { name, api, endpoint } }),
     sandbox: selection.sandbox,
-    network,
+    network: reach.network,
+    networkEnforced: tiers[selection.sandbox].isolated,
     versions: Object.keys(versions).length > 0 ? versions : agent.can.identity,
   };
 }

@@ -31,9 +31,19 @@ export class Journal {
     return this.#claim;
   }
 
+  /** False once anyone else has claimed the session. */
+  async isCurrent(): Promise<boolean> {
+    const claim = this.#claim;
+    const now = await this.ledger.session(this.session);
+    if (claim !== this.#claim || (now?.epoch === claim?.epoch && now?.key === claim?.key)) return true;
+    // The newer claim may be our own, and not yet noted here.
+    await this.#committed.catch(() => {});
+    return claim !== this.#claim;
+  }
+
   /** A managed key must not be stored, even if an agent or a user types it. */
-  hide(key: string | undefined): void {
-    if (key) this.#keys.add(JSON.stringify(key).slice(1, -1));
+  hide(keys: string[]): void {
+    for (const key of keys) this.#keys.add(JSON.stringify(key).slice(1, -1));
   }
 
   /** Takes a new claim between two commits, so that none is under way with the old one. */

@@ -1,31 +1,32 @@
-import { existsSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { Agent, type AgentListener } from "../agent/agent.ts";
-import type { ModelProxy } from "../broker/model-proxy.ts";
 import type { Recipe, Route } from "../catalog/row.ts";
-import type { Fault } from "../core/failure.ts";
-import { present, textAt } from "../core/json.ts";
+import { present } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
+import { isInside } from "../core/paths.ts";
 import { isSecretName } from "../core/redact.ts";
 import type { Environment, Mount } from "../core/selection.ts";
 import type { LaunchRecord } from "../ledger/ledger.ts";
 import { tiers } from "../sandbox/index.ts";
 import { pollUntil } from "../sandbox/processes.ts";
-import { baseEnvironment, withDirectLoopback } from "../workspace/environment.ts";
+import { baseEnvironment, behindProxy, withDirectLoopback } from "../workspace/environment.ts";
+import { inodeOf } from "../workspace/files.ts";
 import { gitConfigFor } from "../workspace/git.ts";
+import { GitGuard } from "../workspace/git-guard.ts";
 import { SessionHome } from "../workspace/home.ts";
 import { toolchainRoots } from "../workspace/toolchains.ts";
 import { viewFor } from "../workspace/view.ts";
 import { type Admission, withNode } from "./admission.ts";
+import { type Broker, type BrokerListener, startBroker } from "./broker.ts";
 import type { Context } from "./context.ts";
 import { thisProcess } from "./holder.ts";
+import { bearersOf } from "./mcp-servers.ts";
 import type { AgentMemory } from "./memory.ts";
 
 const GIT_IGNORE = ".config/git/ignore";
 
-export interface LaunchListener extends AgentListener {
-  /** A model call that the turn needs has failed. Returns whether that ends a run. */
-  modelFailed(fault: Fault): boolean;
+export interface LaunchListener extends AgentListener, BrokerListener {
   /** Stores the launch, so that it can be reaped. Rejects if the session is no longer ours. */
   launching(launch: LaunchRecord): Promise<unknown>;
 }
@@ -38,7 +39,7 @@ export interface Place {
   adopts?: string;
 }
 
-/** One agent process, with its sandbox and its model proxy. */
+/** One agent process, with its sandbox and its broker. */
 export interface Launch {
   id: string;
   agent: Agent;
@@ -48,8 +49,8 @@ export interface Launch {
   saved(lastWords: string): Promise<boolean>;
   /** Values that must not appear in the agent's logs or errors. */
   secrets: string[];
-  /** Whether the login was replaced outside, which a mount does not follow. */
-  loginIsStale(): boolean;
+  /** Names what has been replaced outside, which a mount does not follow. */
+  stale(): string | undefined;
   stop(): Promise<void>;
 }
 
@@ -63,35 +64,43 @@ export async function launch(
   const tier = tiers[selection.sandbox];
   const id = crypto.randomUUID();
   await listener.launching({ id, session, holder: thisProcess(), tier: selection.sandbox });
-  const model = await startProxy(admission, listener);
+  const broker = await startBroker(context.env, admission, listener);
+  let endWatch: (() => void) | undefined;
   try {
     const home = new SessionHome(join(folder, row.id), tier.isolated);
-    const recipe = recipeFor(admission, home, model?.route);
+    const recipe = recipeFor(admission, home, broker.route);
     await furnish(context, admission, home, recipe);
-    const env = environmentFor(context, admission, home, recipe);
-    const mounts = tier.isolated ? mountsFor(context, admission, home, env) : [];
+    const direct = environmentFor(context, admission, home, recipe);
+    const env = broker.proxy ? behindProxy(direct, broker.proxy) : direct;
+    const guard = tier.isolated ? new GitGuard(workspace, context.folders.userHome) : undefined;
+    const mounts = guard ? mountsFor(context, admission, home, env, guard.paths) : [];
     const mountedLogin = inodeOf(loginFile);
 
     const command: [string, ...string[]] = [admission.executable, ...row.args, ...(recipe.args ?? [])];
+    const notice = (text: string): void => listener.record({ type: "notice", text });
+    endWatch = guard?.watch((file) => notice(`Gangway removed ${file}, with which git would take another config.`));
     const tree = tier.spawn({
       id,
       command,
       cwd: workspace,
       env,
       mounts,
+      network: admission.reach.network,
+      doors: broker.doors,
       hostPath,
       sparesDaemons: row.service !== undefined,
     });
-    const {
-      authMethod,
-      wanted: { mcpServers = [] },
-    } = admission;
+    const { authMethod } = admission;
+    const { mcpServers } = broker;
     const { sessionMeta } = recipe;
     const setup = { row, credential, authMethod, workspace, mcpServers, launched: selection, sessionMeta };
     const agent = new Agent(tree, setup, listener);
     const stop = async (): Promise<void> => {
       await tree.stop(row.quirks?.exitGraceMs ?? LIMITS.exitGraceMs);
-      model?.proxy.close();
+      broker.close();
+      endWatch?.();
+      if (guard?.replaced)
+        notice(`${guard.replaced} was replaced outside the sandbox, and was then writable inside. Check it.`);
       await agent.drain();
       // A row that stays is swept by the next start.
       await context.ledger.removeLaunch(id).catch(() => {});
@@ -107,36 +116,20 @@ export async function launch(
         await pollUntil(() => hasSaved() || !agent.isAlive, LIMITS.saveLagMs);
         return hasSaved();
       },
-      secrets: secretsOf(admission, model?.route),
-      loginIsStale: () => tier.isolated && inodeOf(loginFile) !== mountedLogin,
+      secrets: secretsOf(admission, broker),
+      stale: () => (tier.isolated && inodeOf(loginFile) !== mountedLogin ? "its login" : guard?.replaced),
       stop: () => (stopping ??= stop()),
     };
   } catch (error) {
-    model?.proxy.close();
+    broker.close();
+    endWatch?.();
     await context.ledger.removeLaunch(id).catch(() => {});
     throw error;
   }
 }
 
-async function startProxy(
-  { managed, selection, row }: Admission,
-  listener: LaunchListener,
-): Promise<{ proxy: ModelProxy; route: Route } | undefined> {
-  if (!managed) return undefined;
-  const { ModelProxy } = await import("../broker/model-proxy.ts");
-  const proxy = new ModelProxy({
-    ...managed,
-    model: row.quirks?.modelAliases?.test(selection.model ?? "") ? undefined : selection.model,
-    isSideCall: row.quirks?.isSideCall,
-    record: listener.record,
-    alive: listener.alive,
-    fail: listener.modelFailed,
-  });
-  return { proxy, route: { baseUrl: await proxy.listen(), token: proxy.token } };
-}
-
 function recipeFor(admission: Admission, home: SessionHome, route: Route | undefined): Recipe {
-  const { row, selection, realHome, programs, env, userHome } = admission;
+  const { row, selection, realHome, programs, env, userHome, mcp, workspace } = admission;
   const sandboxedRoot = tiers[selection.sandbox].isolated && process.getuid?.() === 0;
   const shellNeedsNetwork = admission.wanted.loan !== undefined;
   const readUserFile = (path: string): string => userHome.read(path);
@@ -148,6 +141,8 @@ function recipeFor(admission: Admission, home: SessionHome, route: Route | undef
       realHome,
       sandboxedRoot,
       shellNeedsNetwork,
+      mcpServers: [...mcp.stdio, ...mcp.remote].map(({ name }) => String(name)),
+      workspace,
       programs,
       env,
       readUserFile,
@@ -196,35 +191,30 @@ function mountsFor(
   admission: Admission,
   home: SessionHome,
   agentEnv: Environment,
+  guarded: string[],
 ): Mount[] {
-  const scripts = admission.row.args.filter((arg) => isAbsolute(arg) && existsSync(arg) && statSync(arg).isFile());
-  const { loan, mcpServers = [] } = admission.wanted;
-  const servers = mcpServers.flatMap((server) => textAt(server, "command") ?? []).filter((path) => isAbsolute(path));
-  const keyFiles = [...config.providers.values()].flatMap(({ key }) => ("file" in key ? key.file : []));
+  // If it were absent, an agent with the folder above it could write Gangway's next config.
+  if (isInside(folders.config, admission.workspace)) mkdirSync(folders.config, { recursive: true, mode: 0o700 });
+  const words = [...admission.row.args, ...admission.mcp.stdio.flatMap(({ command, args }) => [command, args].flat())];
+  const scripts = words.map(String).filter((word) => isAbsolute(word) && existsSync(word) && statSync(word).isFile());
+  const { loan } = admission.wanted;
+  const keys = [...config.providers.values(), ...config.mcpServers].flatMap((one) => ("key" in one && one.key) || []);
+  const keyFiles = keys.flatMap((key) => ("file" in key ? key.file : []));
   return viewFor({
     workspace: admission.workspace,
     home,
     userHome: folders.userHome,
     hostEnv: env,
     agentEnv,
-    programs: [
-      process.execPath,
-      ...Object.values(admission.programs),
-      ...scripts,
-      ...servers,
-      ...(loan?.programs ?? []),
-    ],
+    programs: [process.execPath, ...Object.values(admission.programs), ...scripts, ...(loan?.programs ?? [])],
     mounts: admission.mounts,
+    guarded,
     secrets: [folders.config, folders.data, ...keyFiles, ...(loan?.hidden ?? [])],
   });
 }
 
-function secretsOf({ managed, env, row }: Admission, route: Route | undefined): string[] {
+function secretsOf({ managed, env, row, mcp }: Admission, { tokens }: Broker): string[] {
   const named = Object.keys(env).filter((name) => isSecretName(name));
   const values = [...named, ...(row.passEnv ?? [])].map((name) => env[name]);
-  return [managed?.key, route?.token, ...values].filter((value) => value !== undefined);
-}
-
-function inodeOf(file: string | undefined): number | undefined {
-  return file ? statSync(file, { throwIfNoEntry: false })?.ino : undefined;
+  return [managed?.key, ...tokens, ...bearersOf(mcp), ...values].filter((value) => value !== undefined);
 }

@@ -39,9 +39,11 @@ async function afterTicket(ledger: Ledger, id: string): Promise<Opening> {
       ? `The user has denied it${answer?.reason ? `: ${answer.reason}` : ""}. Do not repeat it. Go on without it, or say why you cannot.`
       : "The question has been withdrawn, because the user has sent a new message.";
   const text = `Your last turn was stopped while this tool call waited for permission, so it has not run:\n<call>\n${described}\n</call>\n${verdict}`;
+  const fate = allowed ? "now allowed that host" : "not allowed that host, so go on without it, or say why you cannot";
+  const aboutHost = `Your last turn was stopped while a connection to ${ticket.host} waited for permission. The command that made it may have done part of its work. The user has ${fate}. Go on with the task.`;
   const lasting = answer?.kind === "allow_always";
   return {
-    content: [textBlock(text)],
+    content: [textBlock(ticket.host ? aboutHost : text)],
     notice: `Starting the agent again, to go on from the ticket ${id}.`,
     grant:
       ticket.decision === "cancelled"

@@ -1,9 +1,12 @@
 import { addTokens, type EventBody } from "../core/events.ts";
+import { plainOptions } from "../core/permissions.ts";
 import { AwakeTimer } from "../core/waiting.ts";
 import { Approvals, type Occasion } from "./approvals.ts";
 import type { Context } from "./context.ts";
+import { Gatekeeper } from "./gatekeeper.ts";
 import { Inbox, type Recorder } from "./inbox.ts";
 import { Journal } from "./journal.ts";
+import { McpPasses } from "./mcp-passes.ts";
 import type { Run } from "./run.ts";
 import { Supervisor } from "./supervisor.ts";
 
@@ -17,6 +20,7 @@ export class Parts {
   readonly supervisor: Supervisor;
   readonly silenceMs: number;
   run: Run | undefined;
+  readonly #passes = new McpPasses();
   #idle: AwakeTimer | undefined;
 
   constructor(
@@ -38,6 +42,12 @@ export class Parts {
       this.run?.pauseClocks(isWaiting);
       this.#idle?.pause(isWaiting);
     });
+    const occasion = (): Occasion => {
+      const { run } = this;
+      const between = betweenRuns();
+      const { terms, attended } = run ?? between;
+      return { run, terms, attended, workspace: this.supervisor.launch?.admission.workspace ?? between.workspace };
+    };
     this.supervisor = new Supervisor(context, {
       record: recorder.record,
       stored: () => this.journal.stored(),
@@ -46,12 +56,22 @@ export class Parts {
         this.run?.heard();
         this.#idle?.restart();
       },
-      permission: (call, offered, withdrawn) => {
-        const { run } = this;
-        const between = betweenRuns();
-        const workspace = this.supervisor.launch?.admission.workspace ?? between.workspace;
-        const { terms, attended } = run ?? between;
-        return this.approvals.decide({ run, terms, attended, workspace }, call, offered, withdrawn);
+      permission: async (call, offered, withdrawn) => {
+        const option = await this.approvals.decide(occasion(), call, offered, withdrawn);
+        this.#passes.add(call, option);
+        return option;
+      },
+      isCurrent: () => this.journal.isCurrent(),
+      egress: (admission) => new Gatekeeper(admission, context.config.rules, this.approvals, recorder, occasion),
+      allowsMcpCall: async (server, tool, input, withdrawn) => {
+        if (this.#passes.take(server, tool, input)) return true;
+        const call = {
+          toolCallId: crypto.randomUUID(),
+          title: `mcp__${server}__${tool}`,
+          kind: "other",
+          rawInput: input,
+        };
+        return (await this.approvals.decide(occasion(), call, plainOptions("Allow"), withdrawn))?.kind === "allow_once";
       },
       modelFailed: (fault) => {
         const { run } = this;
@@ -64,6 +84,7 @@ export class Parts {
   record(event: EventBody): void {
     const { run } = this;
     if (run && event.type === "usage") run.usage = addTokens(run.usage, event);
+    if (event.type === "run.ended") this.#passes.expire();
     // What a warm agent says before it has the prompt belongs to no run.
     const owner = run && (run.prompted || !SPOKEN.has(event.type)) ? run.id : null;
     const safe = event.type === "diagnostic" ? { ...event, text: this.supervisor.redact(event.text) } : event;

@@ -18,6 +18,8 @@ export interface SessionRequest {
   session?: string;
   /** The workspace. A new session defaults to the current folder. */
   cwd?: string;
+  /** Insists on a workspace that holds the user's whole home. */
+  anyWorkspace?: boolean;
   model?: string;
   effort?: string;
   mode?: string;

@@ -5,7 +5,7 @@ import { Refusal } from "../core/failure.ts";
 import type { Menus } from "../core/selection.ts";
 import { deferred, unlessAborted } from "../core/waiting.ts";
 import type { Signal } from "../ledger/signals.ts";
-import { type Admission, admit } from "./admission.ts";
+import { type Admission, admit, secretsOutside } from "./admission.ts";
 import type { Reply, StoredReply } from "./approvals.ts";
 import { closing, type Held } from "./claims.ts";
 import type { Context } from "./context.ts";
@@ -64,7 +64,7 @@ export class Session {
       attended,
       workspace: this.#admission.workspace,
     }));
-    this.parts.journal.hide(admission.managed?.key);
+    this.parts.journal.hide(secretsOutside(admission));
   }
 
   get admission(): Admission {
@@ -89,8 +89,8 @@ export class Session {
   }
 
   get #terms(): Terms {
-    const { approve, rules, timeoutMs } = this.options;
-    return { approve, rules, timeoutMs };
+    const { approve, rules, timeoutMs, approvesBlindly } = this.options;
+    return { approve, rules, timeoutMs, approvesBlindly };
   }
 
   /** Resolves once the input is stored, which is after the session's earlier runs have ended. */
@@ -135,7 +135,7 @@ export class Session {
     return this.#inTurn(errand, async (_, place) => {
       const wanted = admission ?? this.#admission;
       const { selection, workspace } = wanted;
-      journal.hide(wanted.managed?.key);
+      journal.hide(secretsOutside(wanted));
       try {
         const launch = await supervisor.ready(wanted, { ...place, adopts }, errand);
         await unlessAborted(launch.agent.configure(selection), errand.interrupted);
@@ -161,7 +161,7 @@ export class Session {
     const { run, supervisor, journal } = this.parts;
     const live = run?.prompted && admission.row.id === this.#admission.row.id ? supervisor.launch : undefined;
     if (mode && mode !== this.#admission.selection.mode) await live?.agent.configure({ mode });
-    journal.hide(admission.managed?.key);
+    journal.hide(secretsOutside(admission));
     this.#admission = admission;
   }
 
@@ -313,7 +313,7 @@ export class Session {
           run.interruption ?? run.failedBy(error),
         );
       }
-      this.parts.journal.hide(admission.managed?.key);
+      this.parts.journal.hide(secretsOutside(admission));
       return new Driver(this.parts, { ...job, admission }).drive(opening);
     };
     await this.parts.journal.commit({});

@@ -170,15 +170,17 @@ export class Supervisor {
 
 function troubleWith(warm: Launch): string | undefined {
   if (!warm.agent.isAlive) return "it has exited";
-  return warm.loginIsStale() ? "its login was renewed outside the sandbox" : undefined;
+  const stale = warm.stale();
+  return stale && `${stale} was renewed outside the sandbox`;
 }
 
 /** Whether a running agent can be given these choices over ACP. All else is fixed at its launch. */
 function serves({ admission: had, agent }: Launch, wanted: Admission): boolean {
   if (had === wanted) return true;
-  const fixed = ({ wanted, selection, managed }: Admission): unknown => [
+  const fixed = ({ wanted, selection, managed, mcp }: Admission): unknown => [
     { ...wanted, selection: { ...selection, model: managed && selection.model, effort: undefined, mode: undefined } },
     managed?.key,
+    mcp,
   ];
   const { row, selection, managed } = wanted;
   const settable = (setting: "model" | "effort"): boolean => {

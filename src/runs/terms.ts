@@ -12,6 +12,8 @@ export interface Terms {
   /** The run's own, which only restrict. */
   rules: Rule[];
   timeoutMs: number;
+  /** Its client approves all that it is asked, with no person behind it. */
+  approvesBlindly?: boolean;
 }
 
 /** A run's request, for the process that may have to go on with it. A variable that may be secret is only named. */

@@ -5,17 +5,21 @@ import { Refusal } from "../core/failure.ts";
 import type { Selection } from "../core/selection.ts";
 import { unlessAborted } from "../core/waiting.ts";
 import { admit } from "./admission.ts";
+import { Approvals, type Occasion } from "./approvals.ts";
 import type { Context } from "./context.ts";
+import { Gatekeeper } from "./gatekeeper.ts";
 import type { Launch, LaunchListener } from "./launch.ts";
 import { Run } from "./run.ts";
 import { Supervisor } from "./supervisor.ts";
 
-const DEAF: Omit<LaunchListener, "launching"> = {
+const DEAF: Omit<LaunchListener, "launching" | "egress"> = {
   record: () => {},
   stored: async () => {},
   alive: () => {},
   permission: async () => undefined,
   modelFailed: () => false,
+  isCurrent: async () => true,
+  allowsMcpCall: async () => false,
 };
 
 /** Admits, starts and configures an agent in a scratch folder as a run would, then stops it with no prompt sent. */
@@ -26,12 +30,19 @@ export async function trial<T>(
   look: (launch: Launch) => T | Promise<T>,
 ): Promise<T> {
   const scratch = realpathSync(mkdtempSync(join(tmpdir(), "gangway-trial-")));
-  const supervisor = new Supervisor(context, { ...DEAF, launching: (launch) => context.ledger.addLaunch(launch) });
+  const workspace = join(scratch, "workspace");
   const run = new Run({ approve: "none", rules: [], timeoutMs: Infinity }, false);
+  const recorder = { record: DEAF.record, commit: DEAF.stored };
+  const occasion = (): Occasion => ({ run, terms: run.terms, workspace, attended: false });
+  const approvals = new Approvals(context, recorder, () => {});
+  const supervisor = new Supervisor(context, {
+    ...DEAF,
+    launching: (launch) => context.ledger.addLaunch(launch),
+    egress: (admission) => new Gatekeeper(admission, context.config.rules, approvals, recorder, occasion),
+  });
   const cancel = (): void => run.cancel();
   signal.addEventListener("abort", cancel);
   try {
-    const workspace = join(scratch, "workspace");
     mkdirSync(workspace);
     const admission = await admit(context, { selection, workspace }, signal);
     const launch = await supervisor.ready(admission, { session: "", folder: join(scratch, "homes") }, run);

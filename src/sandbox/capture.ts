@@ -2,7 +2,7 @@ import type { Readable } from "node:stream";
 import { LIMITS } from "../core/limits.ts";
 import type { Environment } from "../core/selection.ts";
 import { LATE, unlessAborted, within } from "../core/waiting.ts";
-import { local } from "./local.ts";
+import { spawnLocal } from "./local.ts";
 import type { Exit } from "./tier.ts";
 
 export interface Captured extends Exit {
@@ -23,7 +23,7 @@ export interface CaptureOptions {
 export async function capture(command: [string, ...string[]], options: CaptureOptions): Promise<Captured> {
   const { cwd, env, limitMs, signal, sparesDaemons, onOutput } = options;
   signal?.throwIfAborted();
-  const tree = local.spawn({ id: crypto.randomUUID(), command, cwd, env, mounts: [], hostPath: "", sparesDaemons });
+  const tree = spawnLocal({ id: crypto.randomUUID(), command, cwd, env, sparesDaemons });
   tree.stdin.on("error", () => {}).end();
   const read = (stream: Readable): Promise<string> => {
     let kept = "";

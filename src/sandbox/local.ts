@@ -7,7 +7,13 @@ import { exitOf, type SpawnRequest, type Tier, type Tree } from "./tier.ts";
 // The build puts this entry beside every other file of the bundle.
 const REAPER = fileURLToPath(new URL("./reaper.js", import.meta.url));
 
-function spawnLocal({ id, command, cwd, env, sparesDaemons }: SpawnRequest): Tree {
+export function spawnLocal({
+  id,
+  command,
+  cwd,
+  env,
+  sparesDaemons,
+}: Pick<SpawnRequest, "id" | "command" | "cwd" | "env" | "sparesDaemons">): Tree {
   const [program = "", ...args] = sparesDaemons
     ? ["/bin/sh", "-c", `${GROUP_VARIABLE}=$$. exec "$@"`, "sh", ...command]
     : command;
@@ -45,6 +51,7 @@ function spawnLocal({ id, command, cwd, env, sparesDaemons }: SpawnRequest): Tre
 /** No sandbox: the agent can do all that the user can. */
 export const local: Tier = {
   isolated: false,
+  sharesLoopback: () => true,
   check: async () => {},
   spawn: spawnLocal,
   reap: reapMarked,

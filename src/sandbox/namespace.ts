@@ -1,4 +1,4 @@
-import { execFile, spawn } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, execFile, spawn } from "node:child_process";
 import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import type { Readable, Writable } from "node:stream";
 import { text } from "node:stream/consumers";
@@ -9,6 +9,7 @@ import { numberAt, parseJson, textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Mount } from "../core/selection.ts";
 import { within } from "../core/waiting.ts";
+import { receiveDoors, withDoors } from "./inner-listeners.ts";
 import { MARK_VARIABLE, reapMarked } from "./marked-tree.ts";
 import { pollUntil, processInfo, signal } from "./processes.ts";
 import { exitOf, type SpawnRequest, type Tier, type Tree } from "./tier.ts";
@@ -27,7 +28,7 @@ function systemArguments(): string[] {
   });
   const resolver = existsSync("/etc/resolv.conf") ? realpathSync("/etc/resolv.conf") : "/etc/resolv.conf";
   return [
-    ...["--unshare-all", "--share-net", "--die-with-parent", "--new-session", "--cap-drop", "ALL"],
+    ...["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"],
     ...folders,
     ...(resolver.startsWith("/etc/") ? [] : ["--ro-bind", resolver, resolver]),
     // Without the second bind, root could write the host's sysctls.
@@ -84,21 +85,28 @@ async function check(hostPath: string): Promise<void> {
   }
 }
 
-function spawnSandboxed({ id, command, cwd, env, mounts, hostPath }: SpawnRequest): Tree {
+function spawnSandboxed({ id, command, cwd, env, mounts, network, doors, hostPath }: SpawnRequest): Tree {
   const variables = Object.entries({ ...env, TMPDIR: "/tmp" }).flatMap(([name, value]) =>
     value === undefined ? [] : ["--setenv", name, value],
   );
   const options = [...systemArguments(), ...mountArguments(mounts), ...variables, "--chdir", cwd, "--info-fd", "4"];
+  if (network === "open") options.push("--share-net");
+  const hasDoors = doors.length > 0;
   // A NUL would end one option and begin another.
   if (options.some((option) => option.includes("\0"))) throw new Refusal("A variable or path holds a NUL character.");
   // Options go through a pipe, which keeps the variables out of the process list and away from bwrap itself.
-  const child = spawn(findBubblewrap(hostPath), ["--args", "3", "--", ...command], {
-    cwd: "/",
-    env: { [MARK_VARIABLE]: id },
-    detached: true,
-    stdio: ["pipe", "pipe", "pipe", "pipe", "pipe"],
-  });
+  const child = spawn(
+    findBubblewrap(hostPath),
+    ["--args", "3", "--", ...(hasDoors ? withDoors(command, doors, 5) : command)],
+    {
+      cwd: "/",
+      env: { [MARK_VARIABLE]: id },
+      detached: true,
+      stdio: ["pipe", "pipe", "pipe", "pipe", "pipe", hasDoors ? "ipc" : "ignore"],
+    },
+  ) as ChildProcessWithoutNullStreams;
   const exited = exitOf(child);
+  void exited.then(receiveDoors(child, doors));
   (child.stdio[3] as Writable).on("error", () => {}).end(options.map((option) => `${option}\0`).join(""));
   const started = text(child.stdio[4] as Readable).then(
     (info) => processInfo(numberAt(parseJson(info), "child-pid") ?? -1),
@@ -127,4 +135,10 @@ function spawnSandboxed({ id, command, cwd, env, mounts, hostPath }: SpawnReques
 }
 
 /** Linux namespaces, through bubblewrap. It dies with Gangway, so only a frozen Gangway leaves it to be reaped. */
-export const namespace: Tier = { isolated: true, check, spawn: spawnSandboxed, reap: reapMarked };
+export const namespace: Tier = {
+  isolated: true,
+  sharesLoopback: (network) => network === "open",
+  check,
+  spawn: spawnSandboxed,
+  reap: reapMarked,
+};

@@ -1,7 +1,7 @@
 import type { ChildProcess } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { messageOf } from "../core/failure.ts";
-import type { Environment, Mount } from "../core/selection.ts";
+import type { Door, Environment, Mount, Network } from "../core/selection.ts";
 
 export interface SpawnRequest {
   /** Unique to this launch. `reap` finds the processes by it. */
@@ -10,6 +10,9 @@ export interface SpawnRequest {
   cwd: string;
   env: Environment;
   mounts: Mount[];
+  /** Unless it is `open`, the sandbox reaches nothing but its doors. */
+  network: Network;
+  doors: Door[];
   /** The PATH on which the tier finds its own tools. */
   hostPath: string;
   /** What detaches itself is a service of the user's, and stays. Only a tier with no isolation can grant that. */
@@ -37,6 +40,8 @@ export interface Tree {
 export interface Tier {
   /** Whether the tier enforces mounts. One that does not shows the whole machine. */
   isolated: boolean;
+  /** Whether the agent's loopback is this machine's. If so, it needs no doors. */
+  sharesLoopback(network: Network): boolean;
   /** Throws a `Refusal` that names the cause and the remedy if the tier cannot run here. */
   check(hostPath: string): Promise<void>;
   spawn(request: SpawnRequest): Tree;

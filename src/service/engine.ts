@@ -5,6 +5,7 @@ import type { LedgerEvent, Outcome } from "../core/events.ts";
 import { Refusal } from "../core/failure.ts";
 import { present } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
+import { isInside } from "../core/paths.ts";
 import type { Rule } from "../core/rules.ts";
 import { agentSelector, type Environment, type Selection, type TierId } from "../core/selection.ts";
 import { Ledger, type SessionRecord } from "../ledger/ledger.ts";
@@ -13,6 +14,7 @@ import { isHeld, sweep } from "../runs/claims.ts";
 import type { Context } from "../runs/context.ts";
 import { type SessionRequest, selectionFor, sessionNameFor, workspaceFor } from "../runs/request.ts";
 import { Session, type SessionOptions } from "../runs/session.ts";
+import { realPath } from "../workspace/files.ts";
 
 export type { Loan } from "../runs/admission.ts";
 export type { Reply } from "../runs/approvals.ts";
@@ -35,7 +37,7 @@ export interface SessionSummary {
   updatedAt: string;
 }
 
-export interface AdmitOptions extends Pick<Wanted, "network" | "loan" | "mcpServers"> {
+export interface AdmitOptions extends Pick<Wanted, "network" | "allowHosts" | "loan" | "mcpServers" | "withoutMcp"> {
   /** What fills the request's gaps, in place of the session's stored choices. `null` is nothing. */
   base?: Selection | null;
   signal?: AbortSignal;
@@ -60,20 +62,31 @@ export class Engine {
   }
 
   /** Proves that exactly this can run, or throws a `Refusal`. */
-  async admit(request: SessionRequest, { base, signal, ...more }: AdmitOptions = {}): Promise<Admission> {
+  async admit(request: SessionRequest, options: AdmitOptions = {}): Promise<Admission> {
+    const { base, signal, network, allowHosts, loan, mcpServers, withoutMcp } = options;
     const { context } = this;
     const stored = request.session === undefined ? undefined : await context.ledger.session(request.session);
     const selection = selectionFor(context, request, base === undefined ? stored?.selection : (base ?? undefined));
+    const workspace = workspaceFor(request, stored);
     const { mounts, env } = request;
-    return admit(context, { selection, workspace: workspaceFor(request, stored), mounts, env, ...more }, signal);
+    // The user has insisted on it before.
+    const anyWorkspace = request.anyWorkspace || workspace === stored?.workspace;
+    const more = {
+      network,
+      allowHosts,
+      loan,
+      mcpServers,
+      withoutMcp,
+      anyWorkspace: anyWorkspace && isInside(realPath(context.folders.userHome) ?? "", workspace),
+    };
+    return admit(context, { selection, workspace, mounts, env, ...more }, signal);
   }
 
   /** Admits the request. Nothing is started or stored until the session is first used. */
   async open(request: SessionRequest, options: OpenOptions = {}): Promise<Session> {
-    const { network, loan, mcpServers, base, signal, ...rest } = options;
     const name = sessionNameFor(request);
-    await checkCommands(rest.rules ?? [], "");
-    return this.attach(name, await this.admit(request, { network, loan, mcpServers, base, signal }), rest);
+    await checkCommands(options.rules ?? [], "");
+    return this.attach(name, await this.admit(request, options), options);
   }
 
   attach(name: string, admission: Admission, options: Partial<SessionOptions>): Session {

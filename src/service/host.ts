@@ -2,8 +2,9 @@ import { join } from "node:path";
 import which from "which";
 import type { Environment } from "../core/selection.ts";
 import type { Setting } from "../runs/context.ts";
-import { local } from "../sandbox/local.ts";
+import { spawnLocal } from "../sandbox/local.ts";
 import type { Tree } from "../sandbox/tier.ts";
+import { CERTIFICATES } from "../workspace/environment.ts";
 import { TOOLCHAIN_VARIABLES } from "../workspace/toolchains.ts";
 import { trustedPath } from "../workspace/view.ts";
 
@@ -15,7 +16,7 @@ export type { Tree };
 
 /** Starts a program with no sandbox. It ends with Gangway, with all that it has started. */
 export function spawnTethered(command: [string, ...string[]], env: Environment): Tree {
-  return local.spawn({ id: crypto.randomUUID(), command, cwd: process.cwd(), env, mounts: [], hostPath: "" });
+  return spawnLocal({ id: crypto.randomUUID(), command, cwd: process.cwd(), env });
 }
 
 /** Each program of this name on PATH, then in these folders of the home. The current folder is not trusted. */
@@ -29,8 +30,8 @@ export function programsNamed(
   return which.sync(name, { path, all: true, nothrow: true }) ?? [];
 }
 
-/** The variables that decide which of the user's folders an agent is shown. */
+/** The variables that decide which of the user's folders an agent is shown, and whom the broker trusts. */
 export function folderVariables({ config }: Setting): string[] {
   const moved = [...config.catalog.values()].flatMap((row) => Object.keys(row.relocations ?? {}));
-  return [...new Set([...TOOLCHAIN_VARIABLES, ...moved])];
+  return [...new Set([...TOOLCHAIN_VARIABLES, ...CERTIFICATES, ...moved])];
 }

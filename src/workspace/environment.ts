@@ -3,7 +3,13 @@ import type { Environment } from "../core/selection.ts";
 
 const LOCALE = /^(LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME)$/;
 const PROXY = /^(https?|all)_proxy$/i;
-const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+export const CERTIFICATES = [
+  "NODE_EXTRA_CA_CERTS",
+  "SSL_CERT_FILE",
+  "SSL_CERT_DIR",
+  "REQUESTS_CA_BUNDLE",
+  "CURL_CA_BUNDLE",
+];
 
 /** All that a program takes from Gangway's environment unasked: its path, its locale and its way to the network. */
 export function baseEnvironment(env: Environment): Environment {
@@ -18,6 +24,14 @@ export function withDirectLoopback(env: Environment): Environment {
   if (!Object.keys(env).some((name) => PROXY.test(name))) return env;
   const direct = [env.no_proxy ?? env.NO_PROXY, "127.0.0.1", "localhost"].filter(Boolean).join(",");
   return { ...env, NO_PROXY: direct, no_proxy: direct };
+}
+
+/** Points every client at the egress proxy. The user's own proxy, and its password, stay outside. */
+export function behindProxy(env: Environment, proxy: string): Environment {
+  const kept = Object.entries(env).filter(([name]) => !PROXY.test(name));
+  const ours = { http_proxy: proxy, https_proxy: proxy, no_proxy: "127.0.0.1,localhost,::1" };
+  const upper = Object.entries(ours).map(([name, value]) => [name.toUpperCase(), value]);
+  return { ...Object.fromEntries([...kept, ...upper]), ...ours };
 }
 
 export function certificatePaths(env: Environment): string[] {

@@ -1,4 +1,4 @@
-import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, rmSync } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 
 /** The path with its links resolved, or `undefined` if nothing can be reached there. */
@@ -8,6 +8,10 @@ export function realPath(path: string): string | undefined {
   } catch {
     return undefined;
   }
+}
+
+export function inodeOf(path: string | undefined): number | undefined {
+  return path ? statSync(path, { throwIfNoEntry: false })?.ino : undefined;
 }
 
 export function namesIn(folder: string): string[] {

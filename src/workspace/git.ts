@@ -13,16 +13,21 @@ const POINTER_BYTES = 64 * 1024;
  * because `git commit -a` would record absent files as deleted. A repository that spans the home is left out.
  */
 export function repositoryMounts(workspace: string, userHome: string): Mount[] {
-  for (let root = workspace; !isInside(userHome, root); root = dirname(root)) {
-    if (!existsSync(join(root, ".git"))) continue;
-    const folder = gitFolder(root);
-    if (!folder) return [];
-    return [
-      ...(root === workspace ? [] : [{ path: root, source: root }]),
-      ...(isInside(folder, workspace) ? [] : [{ path: folder, source: folder, writable: true }]),
-    ];
+  const { root, folder } = findRepository(workspace, userHome) ?? {};
+  if (!root || !folder) return [];
+  return [
+    ...(root === workspace ? [] : [{ path: root, source: root }]),
+    ...(isInside(folder, workspace) ? [] : [{ path: folder, source: folder, writable: true }]),
+  ];
+}
+
+/** The work tree that holds the workspace, and the git folder that its work trees share. */
+export function findRepository(workspace: string, userHome: string): { root: string; folder?: string } | undefined {
+  for (let root = workspace; root === workspace || !isInside(userHome, root); root = dirname(root)) {
+    if (existsSync(join(root, ".git"))) return { root, folder: gitFolder(root) };
+    if (root === "/") break;
   }
-  return [];
+  return undefined;
 }
 
 /**

@@ -1,4 +1,4 @@
-import { isAbsolute, resolve } from "node:path";
+import { dirname, isAbsolute, resolve } from "node:path";
 import { isInside } from "../core/paths.ts";
 import type { Environment, Mount } from "../core/selection.ts";
 import { certificatePaths } from "./environment.ts";
@@ -18,6 +18,8 @@ export interface ViewRequest {
   programs: string[];
   /** What the user asked for. */
   mounts: Mount[];
+  /** What must stay as it is, though it lies where the agent can write. */
+  guarded: string[];
   /** Gangway's own folders and key files, which stay absent even where a mount contains them. */
   secrets: string[];
 }
@@ -32,7 +34,11 @@ export function viewFor(request: ViewRequest): Mount[] {
     ...request.mounts,
   ];
   const gaps = [...new Set([userHome, ...request.secrets.flatMap((path) => realPath(path) ?? [])])].filter(
-    (gap) => gap !== "/" && !work.some((mount) => mount.path === gap),
+    (gap) =>
+      gap !== "/" &&
+      !work.some(
+        (mount) => mount.path === gap || (gap === userHome && isInside(gap, mount.path) && mount.path === workspace),
+      ),
   );
   // A gap also hides the programs in it, such as installed agents, so those need mounts of their own.
   const isShownBy = (path: string, folder: string): boolean =>
@@ -48,13 +54,27 @@ export function viewFor(request: ViewRequest): Mount[] {
     (path, _, all) => ![...given, ...all.filter((other) => other !== path)].some((folder) => isShownBy(path, folder)),
   );
   const hidden = gaps.filter((gap) => gap === userHome || [...given, ...readOnly].some((path) => isInside(gap, path)));
+  const guarded = request.guarded.filter((path) => work.some((one) => one.writable && isShownBy(path, one.path)));
+  // A folder on the way to one of these could be renamed, and another put in its place. A mount point cannot be.
+  const pinned = [...new Set([...guarded, ...hidden].flatMap(ancestors))].filter((path) => {
+    const [nearest] = [...work, ...[...hidden, ...guarded].map((path): Mount => ({ path }))]
+      .filter((one) => isInside(path, one.path))
+      .sort((a, b) => b.path.length - a.path.length);
+    return nearest?.writable && nearest.path !== path;
+  });
   return [
     ...hidden.map((path) => ({ path })),
     ...readOnly.map((path) => ({ path, source: path })),
     ...work,
+    ...pinned.map((path) => ({ path, source: path, writable: true })),
+    ...guarded.map((path) => ({ path, source: path })),
     { path: home.folder, source: home.folder, writable: true },
     ...home.mounts,
   ];
+}
+
+function ancestors(path: string): string[] {
+  return path === "/" ? [] : [dirname(path), ...ancestors(dirname(path))];
 }
 
 /** PATH without the folders that an agent could fill: relative ones, and those in the workspace. */

@@ -37,7 +37,9 @@ describe("namespace", () => {
     const providers = { p: { api: "gemini", base_url: "http://127.0.0.1", key_file: "~/key" } };
     const world = new World().scripted({}, { sandbox: "namespace", providers });
     world.write("key", "the-key");
-    expect(await inside(world, "cat key 2>/dev/null; ls .gangway; ls project", "--cwd", world.home)).toBe("sessions");
+    expect(
+      await inside(world, "cat key 2>/dev/null; ls .gangway; ls project", "--cwd", world.home, "--any-workspace"),
+    ).toBe("sessions");
   });
 
   test("shows the toolchains on PATH read-only, and not the logins beside them", async () => {
@@ -163,7 +165,7 @@ test.each(["namespace", "local"])("in %s, only related and named variables reach
   const ours = ["GANGWAY_LAUNCH", "HOME", "LANG", "PATH", "PWD", "TMPDIR"];
   expect(
     Object.keys(env)
-      .filter((name) => !ours.includes(name))
+      .filter((name) => !ours.includes(name) && !(sandbox === "namespace" && /^(https?|no)_proxy$/i.test(name)))
       .sort(),
   ).toEqual(["GIVEN", "NAMED", "PASSED", "SET"]);
 });

@@ -1,7 +1,9 @@
 import type { RequestListener } from "node:http";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
+import { Doors } from "../../src/broker/doors.ts";
 import { ModelProxy, type ProxyOptions } from "../../src/broker/model-proxy.ts";
+import { WayOut } from "../../src/broker/way-out.ts";
 import { deferred } from "../../src/core/waiting.ts";
 import { serve } from "../support/mock-model.ts";
 import type { Json } from "../support/world.ts";
@@ -20,15 +22,18 @@ async function proxyTo(upstream: RequestListener | string, options: Partial<Prox
     isSideCall: (call) => !call.hasTools,
     record: (event) => events.push(event),
     alive() {},
+    wayOut: new WayOut({}),
+    isCurrent: async () => true,
     fail: (fault) => {
       failure.resolve(fault);
       return true;
     },
     ...options,
   });
-  const url = await proxy.listen();
-  onTestFinished(() => proxy.close());
-  const call = (body: object = {}, path = "/v1/messages", token = proxy.token) =>
+  const doors = new Doors(true);
+  const url = await doors.serve(proxy.server);
+  onTestFinished(() => doors.close());
+  const call = (body: object = {}, path = "/v1/messages", token = proxy.token.value) =>
     fetch(url + path, {
       method: "POST",
       headers: { "x-api-key": token },
@@ -41,7 +46,7 @@ async function proxyTo(upstream: RequestListener | string, options: Partial<Prox
       .catch(() => {});
     return failure.promise;
   };
-  return { proxy, call, fault, events };
+  return { proxy, doors, call, fault, events };
 }
 
 test("streams an answer as it comes, with the key in place of the token, and counts its tokens", async () => {
@@ -58,7 +63,7 @@ test("streams an answer as it comes, with the key in place of the token, and cou
   for await (const _ of (await call({ model: "another" })).body ?? []) firstArrived.resolve();
 
   expect(seen).toMatchObject({ headers: { "x-api-key": KEY }, body: { model: "chosen" } });
-  expect(JSON.stringify(seen)).not.toContain(proxy.token);
+  expect(JSON.stringify(seen)).not.toContain(proxy.token.value);
   expect(events).toMatchObject([
     { type: "notice" },
     {
@@ -74,11 +79,11 @@ test("streams an answer as it comes, with the key in place of the token, and cou
 
 test("serves only its token, only model routes, and only until it is closed", async () => {
   let reached = 0;
-  const { proxy, call } = await proxyTo((_, response) => response.end(String(++reached)));
+  const { doors, call } = await proxyTo((_, response) => response.end(String(++reached)));
   expect((await call({}, "/v1/messages", "wrong")).status).toBe(401);
   for (const path of ["/v1/files", "/v1/messages/batches", "/v1/models/../organizations"])
     expect((await call({}, path)).status).toBe(404);
-  proxy.close();
+  doors.close();
   await expect(call()).rejects.toThrow();
   expect(reached).toBe(0);
 });

@@ -23,6 +23,7 @@ const HELLO = {
   authMethods: [],
   agentCapabilities: {
     loadSession: true,
+    mcpCapabilities: { http: true },
     promptCapabilities: { image: true, embeddedContext: true },
     sessionCapabilities: {
       ...{ list: {}, resume: {}, close: {}, systemPrompt: {} },

@@ -154,10 +154,9 @@ export class Link {
     const { engine, session, plan } = this;
     const choose = async (): Promise<void> => {
       const { selection: base } = session.admission;
-      const { cwd, mounts, env, sandbox, provider } = plan.request;
-      const { network, loan, mcpServers } = plan.options;
-      const request = { agent: base.agent, cwd, mounts, env, sandbox, provider, ...change };
-      const admission = await engine.admit(request, { base, network, loan, mcpServers });
+      const { cwd, anyWorkspace, mounts, env, sandbox, provider } = plan.request;
+      const request = { agent: base.agent, cwd, anyWorkspace, mounts, env, sandbox, provider, ...change };
+      const admission = await engine.admit(request, { ...plan.options, base });
       if (!session.isBusy) return this.#learn(await session.prepare(admission));
       check();
       await session.switchTo(admission);

@@ -40,7 +40,8 @@ export function contentParam(params: unknown, name: string): Content {
 
 export function mcpServersParam(params: unknown): JsonObject[] {
   const servers = field(params, "mcpServers") ?? [];
-  const isStdio = (server: unknown): boolean => Boolean(textAt(server, "name") && textAt(server, "command"));
-  if (Array.isArray(servers) && servers.every(isStdio)) return servers;
-  throw badField("mcpServers", "a list of stdio servers");
+  const isServer = (server: unknown): boolean =>
+    Boolean(textAt(server, "name") && textAt(server, field(server, "type") === "http" ? "url" : "command"));
+  if (Array.isArray(servers) && servers.every(isServer)) return servers;
+  throw badField("mcpServers", "a list of stdio and HTTP servers");
 }

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { messageOf, Refusal } from "../../core/failure.ts";
+import { describeTarget, targetOf } from "../../core/hosts.ts";
 import { isInside } from "../../core/paths.ts";
 import type { Environment } from "../../core/selection.ts";
 import { readCommandLine } from "../../core/shell.ts";
@@ -33,6 +34,9 @@ export function lentBy(environment: Environment, userHome: string): Lent {
   const isNarrow = (path: string): boolean => ![userHome, raftHome].some((home) => isInside(home, path));
   const packages = [...scripts.map(packageOf), ...(runtime && isElectron(runtime) ? [dirname(runtime)] : [])];
   const tokens = [...files("SLOCK_AGENT_PROXY_TOKEN_FILE"), ...files("SLOCK_AGENT_TOKEN_FILE")];
+  // An older launch has no proxy, and its command calls Raft's server itself.
+  const address = (values.get("SLOCK_AGENT_PROXY_URL") ?? values.get("SLOCK_SERVER_URL"))?.at(-1) ?? "";
+  const hosts = URL.canParse(address) ? [describeTarget(targetOf(new URL(address)))] : [];
   const current = join(dirname(folder), "current/raft");
   return {
     // The agent's HOME is not the user's, where Raft's command would look.
@@ -40,10 +44,12 @@ export function lentBy(environment: Environment, userHome: string): Lent {
     mounts: [folder, ...tokens, ...packages.filter(isNarrow)].filter(existsSync).map((path) => ({ path })),
     loan: {
       programs: [runtime ?? [], scripts].flat(),
+      hosts,
       hidden: ["agent-proxy-tokens", "cli-transport"].map((name) => join(raftHome, name)),
-      trouble: runtime
-        ? undefined
-        : `Gangway cannot tell what ${wrapper} runs, so in a sandbox the agent could not reply. Update Gangway, or run: gangway raft install --sandbox local`,
+      trouble:
+        runtime && hosts.length > 0
+          ? undefined
+          : `Gangway cannot tell what ${wrapper} runs and reaches, so in a sandbox the agent could not reply. Update Gangway, or run: gangway raft install --sandbox local`,
     },
     command: existsSync(current) ? current : wrapper,
   };

@@ -1,0 +1,155 @@
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { Socket } from "node:net";
+import { networkInterfaces } from "node:os";
+import type { Duplex } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { type AddressClass, addressIn, classOf, evidentClass } from "../core/addresses.ts";
+import { messageOf } from "../core/failure.ts";
+import { describeTarget, exactTarget, type Target, targetOf } from "../core/hosts.ts";
+import { LIMITS } from "../core/limits.ts";
+import { LATE, within } from "../core/waiting.ts";
+import type { WayOut } from "./way-out.ts";
+
+const ONE_HOP = /^(connection|keep-alive|proxy-.*|upgrade|te|expect)$/;
+
+export interface Verdict {
+  allowed: boolean;
+  /** Who or what has decided. */
+  by: string;
+  /** For a denial: the cause, and the setting that would change it. */
+  reason?: string;
+}
+
+export interface EgressPolicy {
+  /** By the name alone. A name that is denied is not even looked up, because a lookup can carry data. */
+  decide(target: Target): Promise<Verdict>;
+  /** Whether the user has named exactly this host and port, which an address that is not public needs. */
+  isNamed(target: Target): boolean;
+  /** The host is one of Gangway's own list, and so leads nowhere that an agent could choose. */
+  isBuiltIn(target: Target): boolean;
+  /** Resolves once it is stored. */
+  record(target: Target, verdict: Verdict): Promise<void>;
+}
+
+class Denied extends Error {}
+
+/** A sandbox's way to other hosts: an HTTP proxy, and plain TCP for ports that the user has named. */
+export class EgressProxy {
+  readonly server = createServer({ requestTimeout: 0 }, (request, response) => {
+    this.#relay(request, response).catch((error) => {
+      if (response.headersSent) response.destroy();
+      else response.writeHead(statusFor(error), { connection: "close" }).end(explanation(error));
+    });
+  }).on("connect", (request, client, head) => void this.#tunnel(request.url ?? "", client, head));
+
+  constructor(
+    private readonly policy: EgressPolicy,
+    private readonly wayOut: WayOut,
+  ) {}
+
+  async forward(target: Target, client: Duplex): Promise<void> {
+    try {
+      join(client, await this.wayOut.dialler.dial(await this.#admit(target, false), target.port));
+    } catch {
+      client.destroy();
+    }
+  }
+
+  async #tunnel(authority: string, client: Duplex, head: Buffer): Promise<void> {
+    client.on("error", () => {});
+    try {
+      const target = exactTarget(authority);
+      if (!target) throw new Denied("CONNECT needs a host and a port.");
+      const proxy = this.wayOut.proxyFor(target, "https");
+      const addresses = await this.#admit(target, proxy !== undefined);
+      const remote = await (proxy
+        ? this.wayOut.tunnel(proxy, target)
+        : this.wayOut.dialler.dial(addresses, target.port));
+      client.write("HTTP/1.1 200 Connection established\r\n\r\n");
+      if (head.length > 0) remote.write(head);
+      join(client, remote);
+    } catch (error) {
+      // Most clients show only the status line.
+      const words = error instanceof Denied ? "Denied by Gangway, see allow_hosts" : "Bad Gateway";
+      client.resume().end(`HTTP/1.1 ${statusFor(error)} ${words}\r\nconnection: close\r\n\r\n${explanation(error)}`);
+    }
+  }
+
+  async #relay(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const url = URL.canParse(request.url ?? "") ? new URL(request.url ?? "") : undefined;
+    const target = url?.protocol === "http:" && exactTarget(describeTarget(targetOf(url)));
+    if (!url || !target) throw new Denied("This proxy takes http:// addresses, and CONNECT for all else.");
+    const isProxied = this.wayOut.proxyFor(target, "http") !== undefined;
+    const addresses = await this.#admit(target, isProxied);
+    const socket = isProxied ? undefined : await this.wayOut.dialler.dial(addresses, target.port);
+    const outgoing = await this.wayOut.request(url, {
+      method: request.method,
+      // The host that was judged, and not another that the same server has.
+      headers: { ...endToEnd(request), host: url.host },
+      createConnection: socket && ((): Socket => socket),
+    });
+    if (response.destroyed) outgoing.destroy();
+    response.once("close", () => outgoing.on("error", () => {}).destroy());
+    const [answer] = await once(request.pipe(outgoing), "response");
+    await pipeline(answer, response.writeHead(answer.statusCode, endToEnd(answer)));
+  }
+
+  /** Decides and records. Gives the addresses that may be dialled, which the user's own proxy does not need. */
+  async #admit(target: Target, isProxied: boolean): Promise<string[]> {
+    const { policy } = this;
+    const conclude = async (verdict: Verdict): Promise<void> => {
+      await policy.record(target, verdict);
+      if (!verdict.allowed) throw new Denied(`Gangway denied ${describeTarget(target)}: ${verdict.reason}`);
+    };
+    const inward = (kind: AddressClass): Verdict => {
+      const reason = `It is a ${kind} address. To allow it, add "${describeTarget(target)}" to allow_hosts.`;
+      return { allowed: false, by: "address", reason };
+    };
+    const isNamed = policy.isNamed(target);
+    const evident = evidentClass(target.host) ?? "public";
+    const verdict = evident === "public" || isNamed ? await policy.decide(target) : inward(evident);
+    const needsLookup = verdict.allowed && !(isProxied && (isNamed || policy.isBuiltIn(target)));
+    const found = needsLookup ? await this.#resolve(target.host) : [];
+    const usable = found.filter((address) => isNamed || classHere(address) === "public");
+    // The user's proxy looks the name up again, and may pick any of its addresses.
+    const unusable = found.find((address) => !usable.includes(address));
+    await conclude(unusable && (isProxied || usable.length === 0) ? inward(classHere(unusable)) : verdict);
+    if (usable.length === 0 && !isProxied) throw new Error(`Gangway found no address for ${target.host}.`);
+    return usable;
+  }
+
+  async #resolve(host: string): Promise<string[]> {
+    const address = addressIn(host);
+    const found = address
+      ? [address]
+      : await within(this.wayOut.dialler.resolve(host), LIMITS.connectMs).catch(() => []);
+    return found === LATE ? [] : found;
+  }
+}
+
+/** This machine's own public address leads to the same services as its loopback. */
+function classHere(address: string): AddressClass {
+  const own = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
+  return own.some((one) => one.address === address) ? "loopback" : classOf(address);
+}
+
+function endToEnd({ headers }: IncomingMessage): IncomingMessage["headers"] {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !ONE_HOP.test(name)));
+}
+
+function join(client: Duplex, remote: Duplex): void {
+  const end = (): void => {
+    client.destroy();
+    remote.destroy();
+  };
+  Promise.all([pipeline(client, remote), pipeline(remote, client)]).then(end, end);
+}
+
+function statusFor(error: unknown): number {
+  return error instanceof Denied ? 403 : 502;
+}
+
+function explanation(error: unknown): string {
+  return `${messageOf(error) || "Gangway could not connect."}\n`;
+}

@@ -1,0 +1,81 @@
+import { Doors } from "../broker/doors.ts";
+import type { EgressPolicy } from "../broker/egress-proxy.ts";
+import type { RelayOptions } from "../broker/mcp-relay.ts";
+import type { WayOut } from "../broker/way-out.ts";
+import type { Route } from "../catalog/row.ts";
+import type { EventBody } from "../core/events.ts";
+import type { Fault } from "../core/failure.ts";
+import { exactTarget } from "../core/hosts.ts";
+import type { JsonObject } from "../core/json.ts";
+import type { Door, Environment } from "../core/selection.ts";
+import { tiers } from "../sandbox/index.ts";
+import type { Admission } from "./admission.ts";
+import { bearersOf } from "./mcp-servers.ts";
+
+/** A sandbox has no right to listen below this. */
+const FIRST_FREE_PORT = 1024;
+
+/** What the broker leaves to the session: deciding and recording. */
+export interface BrokerListener {
+  record(event: EventBody): void;
+  alive(): void;
+  /** A model call that the turn needs has failed. Returns whether that ends a run. */
+  modelFailed(fault: Fault): boolean;
+  /** False once another process has had the session. */
+  isCurrent(): Promise<boolean>;
+  egress(admission: Admission): EgressPolicy;
+  allowsMcpCall: RelayOptions["allows"];
+}
+
+/** One launch's model proxy, egress proxy and MCP relay, as its agent is to be told of them. */
+export interface Broker {
+  doors: Door[];
+  route?: Route;
+  /** The egress proxy's address, where it is the only way out. */
+  proxy?: string;
+  mcpServers: JsonObject[];
+  tokens: string[];
+  close(): void;
+}
+
+export async function startBroker(env: Environment, admission: Admission, listener: BrokerListener): Promise<Broker> {
+  const { managed, selection, row, reach, mcp } = admission;
+  const doors = new Doors(tiers[selection.sandbox].sharesLoopback(reach.network));
+  const isClosed = reach.network !== "open";
+  const isNeeded = managed || isClosed || mcp.remote.length > 0;
+  const wayOut: WayOut | undefined = isNeeded ? new (await import("../broker/way-out.ts")).WayOut(env) : undefined;
+  const close = (): void => {
+    doors.close();
+    wayOut?.close();
+  };
+  const broker: Broker = { doors: doors.inside, mcpServers: [...mcp.stdio], tokens: [], close };
+  const { record, alive, isCurrent } = listener;
+  if (wayOut && isClosed) {
+    const egress = new (await import("../broker/egress-proxy.ts")).EgressProxy(listener.egress(admission), wayOut);
+    for (const target of [...reach.lent, ...reach.allowed].flatMap((pattern) => exactTarget(pattern) ?? [])) {
+      if (target.port >= FIRST_FREE_PORT) doors.forward(target.port, (socket) => void egress.forward(target, socket));
+    }
+    broker.proxy = await doors.serve(egress.server);
+  }
+  if (wayOut && managed) {
+    const proxy = new (await import("../broker/model-proxy.ts")).ModelProxy({
+      ...{ ...managed, wayOut, record, alive, isCurrent },
+      model: row.quirks?.modelAliases?.test(selection.model ?? "") ? undefined : selection.model,
+      isSideCall: row.quirks?.isSideCall,
+      fail: listener.modelFailed,
+    });
+    broker.route = { baseUrl: (await doors.serve(proxy.server)) + proxy.basePath, token: proxy.token.value };
+    broker.tokens.push(proxy.token.value);
+  }
+  if (wayOut && mcp.remote.length > 0) {
+    const options = { servers: mcp.remote, secrets: bearersOf(mcp), wayOut, isCurrent, allows: listener.allowsMcpCall };
+    const relay = new (await import("../broker/mcp-relay.ts")).McpRelay(options);
+    const address = await doors.serve(relay.server);
+    const headers = [{ name: "Authorization", value: `Bearer ${relay.token.value}` }];
+    broker.mcpServers.push(
+      ...mcp.remote.map(({ name }, at) => ({ type: "http", name, url: `${address}/${at}`, headers })),
+    );
+    broker.tokens.push(relay.token.value);
+  }
+  return broker;
+}

@@ -1,0 +1,42 @@
+import type { AgentRow } from "../catalog/row.ts";
+import type { Config } from "../config/load.ts";
+import { Refusal } from "../core/failure.ts";
+import { HOST_FORMS, isHostPattern, REGISTRIES } from "../core/hosts.ts";
+import type { Network } from "../core/selection.ts";
+import { tiers } from "../sandbox/index.ts";
+import type { Wanted } from "./admission.ts";
+
+/** What an agent can connect to. The lists hold host patterns. */
+export interface Reach {
+  /** As it is enforced, which is `open` where there is no sandbox. */
+  network: Network;
+  /** Those of its own login. */
+  model: string[];
+  registries: string[];
+  /** The user's. */
+  allowed: string[];
+  /** Where the client takes the agent's replies. */
+  lent: string[];
+  notice?: string;
+}
+
+export function reachFor(
+  config: Config,
+  row: AgentRow,
+  { selection, network: flag, allowHosts = [], loan }: Wanted,
+): Reach {
+  const bad = allowHosts.find((pattern) => !isHostPattern(pattern));
+  if (bad !== undefined) throw new Refusal(`"${bad}" is not a host. Write it like ${HOST_FORMS}.`);
+  const asked = flag ?? config.network;
+  const network = tiers[selection.sandbox].isolated ? (asked ?? "ask") : "open";
+  const asks = network === "ask";
+  const unenforced = `With no sandbox, the network cannot be held to "${asked}". The agent can reach all that you can.`;
+  return {
+    network,
+    model: selection.provider ? [] : (row.hosts ?? []),
+    registries: asks ? REGISTRIES : [],
+    allowed: asks ? [...allowHosts, ...config.allowHosts] : [],
+    lent: loan?.hosts ?? [],
+    notice: asked && asked !== network ? unenforced : undefined,
+  };
+}
