@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { release, type } from "node:os";
+import { setImmediate } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Saved } from "../agent/agent.ts";
 import { Breakage } from "../agent/connection.ts";
@@ -48,6 +49,8 @@ export class Supervisor {
 
   /** An agent with an open session: the warm one if it still fits, else a new one. */
   async ready(admission: Admission, place: Place, demand: Demand): Promise<Launch> {
+    // An exit that has happened already may still lie unread in the pipe.
+    if (this.#launch) await setImmediate();
     const warm = this.#launch;
     if (warm && serves(warm, admission)) {
       const trouble = troubleWith(warm);
