@@ -52,7 +52,9 @@ export async function startBroker(env: Environment, admission: Admission, listen
   const { record, alive, isCurrent } = listener;
   if (wayOut && isClosed) {
     const egress = new (await import("../broker/egress-proxy.ts")).EgressProxy(listener.egress(admission), wayOut);
-    for (const target of [...reach.lent, ...reach.allowed].flatMap((pattern) => exactTarget(pattern) ?? [])) {
+    for (const target of [...reach.lent, ...reach.model, ...reach.allowed].flatMap(
+      (pattern) => exactTarget(pattern) ?? [],
+    )) {
       if (target.port >= FIRST_FREE_PORT) doors.forward(target.port, (socket) => void egress.forward(target, socket));
     }
     broker.proxy = await doors.serve(egress.server);

@@ -9,6 +9,8 @@ export const CERTIFICATES = [
   "SSL_CERT_DIR",
   "REQUESTS_CA_BUNDLE",
   "CURL_CA_BUNDLE",
+  "GIT_SSL_CAINFO",
+  "PIP_CERT",
 ];
 
 /** All that a program takes from Gangway's environment unasked: its path, its locale and its way to the network. */

@@ -1,74 +1,8 @@
-import { execFileSync } from "node:child_process";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { createServer as createTlsServer } from "node:https";
-import type { AddressInfo } from "node:net";
-import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { fakeInternet } from "./internet.ts";
 import { MockModel } from "./mock-model.ts";
 import { World } from "./world.ts";
 
 const HOSTS = ["api.anthropic.com", "platform.claude.com", "chatgpt.com", "auth.openai.com", "api.githubcopilot.com"];
-
-/** Answers for the agents' fixed HTTPS hosts: a proxy on loopback that ends every tunnel at the mock. */
-async function impersonateHosts(world: World, model: MockModel): Promise<void> {
-  const file = (name: string) => join(world.root, name);
-  const certificate = (name: string, ...extra: string[]) =>
-    execFileSync(
-      "openssl",
-      [
-        "req",
-        "-x509",
-        "-newkey",
-        "ec",
-        "-pkeyopt",
-        "ec_paramgen_curve:P-256",
-        "-nodes",
-        "-days",
-        "2",
-        "-subj",
-        `/CN=${name}`,
-      ].concat("-keyout", file(`${name}.key`), "-out", file(`${name}.pem`), extra),
-      { stdio: "ignore" },
-    );
-  certificate("ca");
-  const names = `subjectAltName=${HOSTS.map((host) => `DNS:${host}`).join(",")}`;
-  certificate(
-    "mock",
-    "-CA",
-    file("ca.pem"),
-    "-CAkey",
-    file("ca.key"),
-    "-addext",
-    names,
-    "-addext",
-    "basicConstraints=CA:false",
-  );
-
-  const tls = createTlsServer(
-    { key: readFileSync(file("mock.key")), cert: readFileSync(file("mock.pem")) },
-    (request, response) => {
-      request.url = request.url?.replace("/backend-api/codex/", "/v1/").replace(/^\/chat\//, "/v1/chat/");
-      model.listener(request, response);
-    },
-  );
-  tls.on("upgrade", (_, socket) => socket.end("HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n"));
-  const proxy = createServer().on("connect", (request, socket) => {
-    socket.on("error", () => {});
-    if (!HOSTS.includes(request.url?.split(":")[0] ?? "")) return socket.end("HTTP/1.1 403 Forbidden\r\n\r\n");
-    socket.write("HTTP/1.1 200 OK\r\n\r\n");
-    tls.emit("connection", socket);
-  });
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void proxy.close());
-  const address = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;
-  Object.assign(world.env, {
-    HTTPS_PROXY: address,
-    NODE_EXTRA_CA_CERTS: file("ca.pem"),
-    SSL_CERT_FILE: file("ca.pem"),
-  });
-}
 
 function jwt(claims: object): string {
   return [{ alg: "none" }, claims, "signature"]
@@ -144,9 +78,13 @@ export async function signedInWorld(
   const model = await MockModel.start();
   const world = new World().withRealAgents();
   const login = DUMMY_LOGINS[agent];
-  await impersonateHosts(world, model);
+  await fakeInternet(world, HOSTS, (request, response) => {
+    request.url = request.url?.replace("/backend-api/codex/", "/v1/").replace(/^\/chat\//, "/v1/chat/");
+    model.listener(request, response);
+  });
   world.write(login.file, JSON.stringify(login.content(model, expired)), 0o600);
-  world.configure({ agents: { [agent]: { model: login.model, env: login.env?.(model) ?? {} } } });
+  const hosts = agent === "gemini" ? [new URL(model.url).host] : [];
+  world.configure({ agents: { [agent]: { model: login.model, env: login.env?.(model) ?? {}, hosts } } });
 
   const refresh = () => ({
     ...REFRESHED,
