@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { type Content, checkedContent, toMessage } from "../core/content.ts";
 import type { LedgerEvent, PermissionAsked, RunEnded, SteerMode } from "../core/events.ts";
 import { Refusal } from "../core/failure.ts";
+import { numberAt } from "../core/json.ts";
 import type { Menus } from "../core/selection.ts";
 import { deferred, unlessAborted } from "../core/waiting.ts";
 import type { Signal } from "../ledger/signals.ts";
@@ -91,7 +92,7 @@ export class Session {
       const { journal } = this.parts;
       this.#begin(run);
       this.parts.record({ type: "input", ...toMessage(content), delivery: "prompt", ...(id && { id }) });
-      const terms = storedTerms(run.terms, admission.wanted, this.context.env);
+      const terms = { ...storedTerms(run.terms, admission.wanted, this.context.env), firstMessage: run.firstMessage };
       const seq = (await journal.commit({ run: { id: run.id, terms } })).at(-1)?.seq ?? 0;
       accepted.resolve(this.#accepted(run, seq, ended));
       return new Driver(this.parts, { run, admission, place, releases: true }).drive({ content, notice });
@@ -224,9 +225,9 @@ export class Session {
     return done;
   }
 
-  #begin(run: Run): void {
+  #begin(run: Run, firstMessage: number = this.parts.inbox.nextPosition): void {
     this.parts.run = run;
-    run.begin(this.parts.inbox.nextPosition);
+    run.begin(firstMessage);
   }
 
   #retire(run: Run): void {
@@ -274,7 +275,8 @@ export class Session {
     const run = new Run(termsFrom(open.terms), attended && onRecovered !== undefined, open.id);
     if (by.interruption) run.interrupt(by.interruption);
     this.#unfinished.add(run);
-    this.#begin(run);
+    // Messages that came after a prompt must not overtake it.
+    this.#begin(run, reply || open.resumes ? undefined : numberAt(open.terms, "firstMessage"));
     const drive = async (): AcceptedRun["ended"] => {
       const job = { run, place, releases: false };
       let admission: Admission;

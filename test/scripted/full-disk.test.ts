@@ -5,13 +5,13 @@ import { expect, test } from "vitest";
 import { CLI, World } from "../support/world.ts";
 
 const MiB = 1024 * 1024;
-const FLOOD = 'for (;;) { say("x".repeat(20_000)); await delay(1); }';
+const FLOOD = 'for (;;) { say("x".repeat(50_000)); await delay(1); }';
 
 /** Gangway's folder is a small tmpfs, in a mount namespace that the commands enter. */
 async function onSmallDisk() {
   const world = new World().scripted();
   const config = world.read(".gangway/config.toml") ?? "";
-  const mount = 'mount -t tmpfs -o size=24m tmpfs "$GANGWAY_HOME" && echo mounted && read _';
+  const mount = 'mount -t tmpfs -o size=14m tmpfs "$GANGWAY_HOME" && echo mounted && read _';
   const keeper = world.spawn("unshare", ["--user", "--map-root-user", "--mount", "sh", "-c", mount]);
   await keeper.shows("mounted");
   const folder = `/proc/${keeper.child.pid}/root${world.data}`;
@@ -61,6 +61,6 @@ test.each([
 
   fill();
   expect(await gangway(...removal)).toMatchObject({ code: 0, stderr: expect.stringContaining("Deleted") });
-  expect(free()).toBeGreaterThan(12 * MiB);
+  expect(free()).toBeGreaterThan(6 * MiB);
   expect((await play('say("again")', "earlier")).text).toBe("again");
 });
