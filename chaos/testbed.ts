@@ -1,0 +1,74 @@
+import {
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { stringify } from "smol-toml";
+import { Ledger } from "../src/ledger/ledger.ts";
+import { Postgres } from "../test/support/postgres.ts";
+
+const ROOT = resolve(import.meta.dirname, "..");
+const EPOCH_CHECK = /, row\("epoch", "=", epoch\d*\)/;
+
+export const DATABASES = ["sqlite", "postgres"] as const;
+export type Database = (typeof DATABASES)[number];
+export const LEASE_MS = 1000;
+
+/** What all rounds share: a copy of the build, one Gangway folder and one ledger. */
+export interface Testbed {
+  folder: string;
+  cli: string;
+  /** The arguments that start a program which uses the library. */
+  host: string[];
+  env: Record<string, string>;
+  /** For reading only. */
+  ledger: Ledger;
+  close(): Promise<void>;
+}
+
+export async function openTestbed(database: Database, withoutFence: boolean): Promise<Testbed> {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), "gangway-chaos-")));
+  const [build, home] = [join(folder, "dist"), join(folder, "gangway")];
+  cpSync(join(ROOT, "dist"), build, { recursive: true });
+  for (const name of ["node_modules", "package.json"]) symlinkSync(join(ROOT, name), join(folder, name));
+  if (withoutFence) removeFence(build);
+
+  const postgres = database === "postgres" ? await Postgres.create() : undefined;
+  const address = await postgres?.database();
+  const agent = (kind: string) => ({ command: [process.execPath, join(ROOT, "chaos/agent.mjs"), kind] });
+  const agents = { steers: agent("steers"), queues: agent("queues") };
+  mkdirSync(home);
+  const settings = { sandbox: "local", lease_seconds: LEASE_MS / 1000, database: address, agents };
+  writeFileSync(join(home, "config.toml"), stringify(settings));
+  const ledger = await Ledger.open(address ?? join(home, "ledger.db"));
+  return {
+    folder,
+    cli: join(build, "cli.js"),
+    host: [join(ROOT, "chaos/host.mjs"), join(build, "index.js")],
+    env: { PATH: "/usr/bin:/bin", HOME: home, GANGWAY_HOME: home },
+    ledger,
+    async close() {
+      await ledger.close();
+      await postgres?.destroy();
+      rmSync(folder, { recursive: true, force: true });
+    },
+  };
+}
+
+/** Cuts the epoch check out of the copy, to show that the test notices. */
+function removeFence(build: string): void {
+  const files = readdirSync(build)
+    .filter((name) => name.endsWith(".js"))
+    .map((name) => join(build, name));
+  const [file, ...more] = files.filter((path) => EPOCH_CHECK.test(readFileSync(path, "utf8")));
+  if (!file || more.length > 0) throw new Error(`Expected ${EPOCH_CHECK} in one file of the build.`);
+  writeFileSync(file, readFileSync(file, "utf8").replace(EPOCH_CHECK, ""));
+}
