@@ -149,3 +149,15 @@ describe.each(STORES)("on %s", (kind) => {
     expect((await store.sql("select epoch from sessions")).map(({ epoch }) => Number(epoch))).toEqual([1]);
   });
 });
+
+test("a SQLite ledger that another process keeps locked can be read, and a run says why it cannot start", async () => {
+  const world = new World().scripted();
+  await world.play('say("a")', ...S);
+  const other = new Database(join(world.data, "ledger.db"));
+  other.exec("begin immediate");
+  const [log, run] = await Promise.all([world.gangway("log", "s", "--json"), world.play('say("b")', ...S)]);
+  other.exec("rollback");
+  other.close();
+  expect([log.text, run.code, run.stderr]).toEqual(["a", 1, expect.stringContaining("continue it or end it")]);
+  expect((await world.play('say("c")', ...S)).text).toBe("c");
+});
