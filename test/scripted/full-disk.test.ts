@@ -56,7 +56,7 @@ test.each([
   const stored = await gangway("log", "flood", "--json");
   expect(stored.text.length).toBe(flood.text.length);
   fill();
-  const refused = await play(`say("${"y".repeat(100_000)}")`, "refused");
+  const refused = await play(FLOOD, "refused");
   expect([refused.code, refused.stderr]).toEqual([1, expect.stringMatching(/disk is full.*gangway (gc|rm)/)]);
 
   fill();
