@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { openGangway, Refusal } from "acp-gangway";
 import { expect, onTestFinished, test } from "vitest";
 import { type Json, World } from "../support/world.ts";
@@ -63,8 +64,9 @@ test("an agent that works on after its turn is not stopped as idle, and its requ
 test("a warm agent is replaced after it exits, or after another process has had the session", async () => {
   const world = new World().scripted();
   const { play, history } = await open(world);
-  await play('say("a"); setTimeout(() => process.exit(), 10)');
-  await expect.poll(() => world.processes()).toEqual([]);
+  await play('fs.writeFileSync("pid", "" + process.pid); say("a"); setTimeout(() => process.exit(), 10)');
+  // A dying process loses its command line before its parent hears of its end.
+  await expect.poll(() => existsSync(`/proc/${world.read("project/pid")}`)).toBe(false);
   expect((await play('say("b")')).outcome).toBe("completed");
   expect((await history()).find((event) => event.type === "notice").text).toContain("it has exited");
   expect((await world.play('say("c")', "--session", "s")).code).toBe(0);
