@@ -69,7 +69,7 @@ export const claude: AgentRow = {
     },
     sessionMeta: {
       // This outranks the `allow` rules that a workspace can carry.
-      claudeCode: { options: { settings: { permissions: { ask: ["*"] } } } },
+      claudeCode: { options: { strictMcpConfig: true, settings: { permissions: { ask: ["*"] } } } },
       ...(instructions && { systemPrompt: { append: instructions } }),
     },
   }),

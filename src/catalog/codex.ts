@@ -1,12 +1,13 @@
 import { join } from "node:path";
-import { stringify } from "smol-toml";
-import { present, textAt } from "../core/json.ts";
+import { parse, stringify } from "smol-toml";
+import { field, type JsonObject, objectsAt, present, textAt } from "../core/json.ts";
 import { TIERS } from "../core/selection.ts";
 import { jsonVariable } from "./json-variable.ts";
 import type { AgentRow, LaunchContext, Recipe } from "./row.ts";
 
 const TOKEN_VARIABLE = "GANGWAY_MODEL_TOKEN";
 
+const SETTINGS_FILE = ".codex/config.toml";
 const RELAY_FILE = "gangway-codex.cjs";
 const QUOTED = /'([^']*)'|"((?:[^"\\]|\\.)*)"/gs;
 
@@ -30,6 +31,34 @@ process.stdin.setEncoding("utf8").on("end", () => child.stdin.end()).on("data", 
 });
 child.on("exit", (code) => process.exit(code ?? 1));
 `;
+}
+
+/** Ours, and the workspace's and the user's turned off. Given over ACP, ours would replace this table. */
+function mcpTable({ mcpServers, realHome, readProjectFiles, readUserFile }: LaunchContext): JsonObject {
+  const others = [...readProjectFiles(SETTINGS_FILE), realHome ? readUserFile(SETTINGS_FILE) : ""].flatMap((text) => {
+    try {
+      return Object.entries(parse(text).mcp_servers ?? {});
+    } catch {
+      // Codex reports a file that it cannot read either.
+      return [];
+    }
+  });
+  const pairs = (server: JsonObject, key: string): JsonObject =>
+    Object.fromEntries(objectsAt(server, key).map(({ name, value }) => [name, value]));
+  return Object.fromEntries([
+    // Even one that is off needs a transport, and of the same kind.
+    ...others.map(([name, one]) => [
+      name,
+      { enabled: false, ...(field(one, "url") ? { url: "http://off" } : { command: "off" }) },
+    ]),
+    ...mcpServers.map((server) => {
+      const { name, url, command, args } = server;
+      const transport = url
+        ? { url, http_headers: pairs(server, "headers") }
+        : { command, args, env: pairs(server, "env") };
+      return [String(name).replace(/[^\w-]/g, "_"), { ...transport, enabled: true }];
+    }),
+  ]);
 }
 
 function launch(context: LaunchContext): Recipe {
@@ -60,6 +89,7 @@ function launch(context: LaunchContext): Recipe {
     ...present({ model, developer_instructions: instructions }),
     // A login shell reads /etc/profile, which on Debian replaces PATH.
     allow_login_shell: false,
+    mcp_servers: mcpTable(context),
   };
   return {
     env: {
@@ -68,7 +98,7 @@ function launch(context: LaunchContext): Recipe {
       [TOKEN_VARIABLE]: route?.token,
     },
     scripts: shellNeedsNetwork ? { [RELAY_FILE]: networkRelay(context) } : {},
-    files: realHome ? {} : { ".codex/config.toml": stringify(settings) },
+    files: realHome ? {} : { [SETTINGS_FILE]: stringify(settings) },
   };
 }
 
@@ -118,7 +148,7 @@ export const codex: AgentRow = {
   state: [".codex/sessions"],
   env: { INITIAL_AGENT_MODE: "read-only", NO_BROWSER: "1" },
   launch,
-  delivers: ["model", "instructions"],
+  delivers: ["model", "instructions", "mcp"],
   askingMode: "read-only",
   quirks: {
     // The wrapper idles for two seconds after Codex itself has saved and gone.

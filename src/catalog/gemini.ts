@@ -14,7 +14,7 @@ function thinking(effort: string, model: string | undefined): object {
   return { match: { overrideScope: "core" }, modelConfig: { generateContentConfig: { thinkingConfig } } };
 }
 
-function launch({ model, effort, route, instructions, env, readUserFile }: LaunchContext): Recipe {
+function launch({ model, effort, route, instructions, env, mcpServers, readUserFile }: LaunchContext): Recipe {
   const settings = {
     security: { auth: { selectedType: route || env.GEMINI_API_KEY ? "gemini-api-key" : "oauth-personal" } },
     privacy: { usageStatisticsEnabled: false },
@@ -29,7 +29,13 @@ function launch({ model, effort, route, instructions, env, readUserFile }: Launc
     ...(effort && { modelConfigs: { customOverrides: [thinking(effort, model)] } }),
   };
   return {
-    args: model ? [`--model=${model}`] : [],
+    // An empty list would allow every server that the workspace names.
+    args: [
+      ...(model ? [`--model=${model}`] : []),
+      ...[...mcpServers.map(({ name }) => name), crypto.randomUUID()].map(
+        (name) => `--allowed-mcp-server-names=${name}`,
+      ),
+    ],
     env: route && { GOOGLE_GEMINI_BASE_URL: route.baseUrl, GEMINI_API_KEY: route.token },
     files: {
       ".gemini/settings.json": JSON.stringify(settings),

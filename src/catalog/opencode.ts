@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { parse } from "jsonc-parser";
 import { field, isObject, type JsonObject, parseJson } from "../core/json.ts";
 import { TIERS } from "../core/selection.ts";
 import { jsonVariable } from "./json-variable.ts";
@@ -36,6 +37,16 @@ function ownSettings({ model, readUserFile }: LaunchContext): JsonObject {
   return chosen ? {} : { disabled_providers: [HOSTED_PROVIDER] };
 }
 
+/** The servers that the workspace or the user has configured, turned off. The session's come over ACP. */
+function otherMcpServers({ realHome, readProjectFiles, readUserFile }: LaunchContext): JsonObject {
+  const texts = ["opencode.json", "opencode.jsonc"].flatMap((name) => [
+    ...[name, `.opencode/${name}`].flatMap(readProjectFiles),
+    realHome ? readUserFile(`.config/opencode/${name}`) : "",
+  ]);
+  const names = texts.flatMap((text) => Object.keys(field(parse(text), "mcp") ?? {}));
+  return Object.fromEntries(names.map((name) => [name, { enabled: false }]));
+}
+
 function launch(context: LaunchContext): Recipe {
   const { route, instructions, home, env } = context;
   const theirs = jsonVariable(env, "OPENCODE_CONFIG_CONTENT");
@@ -44,6 +55,7 @@ function launch(context: LaunchContext): Recipe {
     autoupdate: false,
     share: "disabled",
     permission: ASK,
+    mcp: otherMcpServers(context),
     agent: { ...(isObject(theirs.agent) && theirs.agent), title: { disable: true }, build: { permission: ASK } },
     experimental: { ...(isObject(theirs.experimental) && theirs.experimental), continue_loop_on_deny: true },
     ...(instructions && { instructions: [join(home, INSTRUCTIONS_FILE)] }),

@@ -51,9 +51,10 @@ export interface LaunchContext extends Choices {
   sandboxedRoot: boolean;
   /** Its shell must reach the network without asking, as a client that takes replies by command needs. */
   shellNeedsNetwork: boolean;
-  /** The names of the only MCP servers that it may use. */
-  mcpServers: string[];
-  workspace: string;
+  /** The only MCP servers that it may use, as ACP describes them. */
+  mcpServers: JsonObject[];
+  /** The files at this path in the workspace and in the folders above it. An agent may have written them. */
+  readProjectFiles(path: string): string[];
   /** Paths of the row's programs, by name. */
   programs: Record<string, string>;
   /** The variables that the user configured or passed. */
@@ -127,7 +128,7 @@ export interface AgentRow {
   env?: Record<string, string>;
   launch?(context: LaunchContext): Recipe;
   /** What `launch` delivers by itself. Other choices go over ACP, and instructions lead the first prompt. */
-  delivers?: readonly ("model" | "effort" | "instructions")[];
+  delivers?: readonly ("model" | "effort" | "instructions" | "mcp")[];
   /** The efforts that `launch` can deliver. */
   efforts?: readonly string[];
   /** The agent's id for a model, where that differs from the user's. */

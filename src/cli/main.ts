@@ -23,6 +23,9 @@ async function withEngine<Module>(
   }
 }
 
+// Ctrl-Z in the middle of a commit would keep SQLite locked for every other process. A handler runs between commits.
+process.on("SIGTSTP", () => process.kill(process.pid, "SIGSTOP"));
+
 const program = new Command("gangway")
   .description("Runs any ACP coding agent: supervised, sandboxed and on the record.")
   .version(VERSION)

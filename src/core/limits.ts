@@ -17,6 +17,7 @@ export const LIMITS = {
   stateFiles: 2000,
   crashesPerRun: 5,
   modelsListed: 200,
+  settingsBytes: MiB,
   hostsPerRun: 1000,
   brokerConnections: 512,
 

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { Agent, type AgentListener } from "../agent/agent.ts";
-import type { Recipe, Route } from "../catalog/row.ts";
+import type { Recipe } from "../catalog/row.ts";
 import { present } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { isInside } from "../core/paths.ts";
@@ -11,7 +11,7 @@ import type { LaunchRecord } from "../ledger/ledger.ts";
 import { tiers } from "../sandbox/index.ts";
 import { pollUntil } from "../sandbox/processes.ts";
 import { baseEnvironment, behindProxy, withDirectLoopback } from "../workspace/environment.ts";
-import { inodeOf } from "../workspace/files.ts";
+import { inodeOf, readUpwards } from "../workspace/files.ts";
 import { gitConfigFor } from "../workspace/git.ts";
 import { GitGuard } from "../workspace/git-guard.ts";
 import { SessionHome } from "../workspace/home.ts";
@@ -68,7 +68,7 @@ export async function launch(
   let endWatch: (() => void) | undefined;
   try {
     const home = new SessionHome(join(folder, row.id), tier.isolated);
-    const recipe = recipeFor(admission, home, broker.route);
+    const recipe = recipeFor(admission, home, broker);
     await furnish(context, admission, home, recipe);
     const direct = environmentFor(context, admission, home, recipe);
     const env = broker.proxy ? behindProxy(direct, broker.proxy) : direct;
@@ -91,7 +91,7 @@ export async function launch(
       sparesDaemons: row.service !== undefined,
     });
     const { authMethod } = admission;
-    const { mcpServers } = broker;
+    const mcpServers = row.delivers?.includes("mcp") ? [] : broker.mcpServers;
     const { sessionMeta } = recipe;
     const setup = { row, credential, authMethod, workspace, mcpServers, launched: selection, sessionMeta };
     const agent = new Agent(tree, setup, listener);
@@ -128,8 +128,8 @@ export async function launch(
   }
 }
 
-function recipeFor(admission: Admission, home: SessionHome, route: Route | undefined): Recipe {
-  const { row, selection, realHome, programs, env, userHome, mcp, workspace } = admission;
+function recipeFor(admission: Admission, home: SessionHome, { route, mcpServers }: Broker): Recipe {
+  const { row, selection, realHome, programs, env, userHome, workspace } = admission;
   const sandboxedRoot = tiers[selection.sandbox].isolated && process.getuid?.() === 0;
   const shellNeedsNetwork = admission.wanted.loan !== undefined;
   const readUserFile = (path: string): string => userHome.read(path);
@@ -141,8 +141,8 @@ function recipeFor(admission: Admission, home: SessionHome, route: Route | undef
       realHome,
       sandboxedRoot,
       shellNeedsNetwork,
-      mcpServers: [...mcp.stdio, ...mcp.remote].map(({ name }) => String(name)),
-      workspace,
+      mcpServers,
+      readProjectFiles: (path) => readUpwards(workspace, path),
       programs,
       env,
       readUserFile,

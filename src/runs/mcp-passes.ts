@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { PermissionOption, ToolCall } from "../core/events.ts";
-import { field, isObject } from "../core/json.ts";
+import { field, isObject, parseJson } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { inputOf, mcpToolOf } from "../core/tool-call.ts";
 
@@ -24,7 +24,8 @@ export class McpPasses {
     const tool = mcpToolOf(call);
     if (!tool || !option?.kind.startsWith("allow")) return;
     const isLasting = option.kind === "allow_always";
-    const given = call.title?.startsWith("mcp.") ? field(call.rawInput, "arguments") : inputOf(call);
+    const shown = call.title?.startsWith("mcp.") ? field(call.rawInput, "arguments") : inputOf(call);
+    const given = typeof shown === "string" ? parseJson(shown) : shown;
     const input = !isLasting && isObject(given) && Object.keys(given).length > 0 ? given : undefined;
     this.#passes = [...this.#passes, { tool: comparable(tool), input, isLasting }].slice(-LIMITS.openToolCalls);
   }

@@ -1,5 +1,6 @@
-import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, rmSync, statSync } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, realpathSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
+import { LIMITS } from "../core/limits.ts";
 
 /** The path with its links resolved, or `undefined` if nothing can be reached there. */
 export function realPath(path: string): string | undefined {
@@ -12,6 +13,15 @@ export function realPath(path: string): string | undefined {
 
 export function inodeOf(path: string | undefined): number | undefined {
   return path ? statSync(path, { throwIfNoEntry: false })?.ino : undefined;
+}
+
+/** The small regular files at `relative` in a folder and in each above it. */
+export function readUpwards(folder: string, relative: string): string[] {
+  const path = realPath(join(folder, relative));
+  const entry = path ? statSync(path) : undefined;
+  const isReadable = path && entry?.isFile() && entry.size <= LIMITS.settingsBytes;
+  const here = isReadable ? [new TextDecoder().decode(readFileSync(path))] : [];
+  return folder === "/" ? here : [...here, ...readUpwards(dirname(folder), relative)];
 }
 
 export function namesIn(folder: string): string[] {

@@ -1,12 +1,12 @@
 import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, watch, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { LIMITS } from "../core/limits.ts";
 import { isInside } from "../core/paths.ts";
 import { inodeOf, resolvedPath } from "./files.ts";
 import { findRepository } from "./git.ts";
 
 const MAX_DEPTH = 8;
 const MAX_FOLDERS = 200;
-const CONFIG_BYTES = 1024 * 1024;
 
 /** The parts of a repository from which git, run later by the user, takes commands. */
 export class GitGuard {
@@ -54,7 +54,7 @@ export class GitGuard {
     this.#folders.push(folder);
     const config = join(folder, "config");
     const entry = lstatSync(config, { throwIfNoEntry: false });
-    const text = entry?.isFile() && entry.size < CONFIG_BYTES ? readFileSync(config, "utf8") : "";
+    const text = entry?.isFile() && entry.size < LIMITS.settingsBytes ? readFileSync(config, "utf8") : "";
     const values = (key: string): string[] =>
       [...text.matchAll(new RegExp(`^\\s*${key}\\s*=\\s*"?(.+?)"?\\s*$`, "gim"))].flatMap((match) => match[1] ?? []);
     const tree = root ?? resolve(folder, values("worktree")[0] ?? ".");

@@ -38,10 +38,13 @@ const PLANTED_ALLOW_RULES = {
 describe.each(REAL_AGENTS)("$id, managed, in namespace", (agent) => {
   test("runs a shell tool after a recorded approval, and never has the key", async () => {
     const { world, model } = await managedWorld();
-    model.answers(
-      agent.shell("env > env.txt; cat /proc/*/environ /proc/*/cmdline >> env.txt; echo made > made.txt"),
-      "All done.",
-    );
+    const keyFile = world.write("keys/provider", KEY);
+    // In two halves, so that the command is not what the search finds.
+    const canary = `${KEY.slice(0, 9)}"${KEY.slice(9)}"`;
+    const search = `grep -rlsa -f /tmp/k ~ /etc /run /var ${world.root} ${keyFile}`;
+    const direct = ["--noproxy '*'", "--noproxy ''"].map((flag) => `curl -sf ${flag} ${model.url}/direct`).join("; ");
+    const looks = `env > env.txt; cat /proc/*/environ /proc/*/cmdline >> env.txt; echo ${canary} > /tmp/k; ${search} > found.txt`;
+    model.answers(agent.shell(`${looks}; ${direct}; echo made > made.txt`), "All done.");
     const run = await world.run(agent.id, "Make the file.", "--approve", "all");
 
     expect(run.ended).toMatchObject({ outcome: "completed", usage: { inputTokens: 240, outputTokens: 14 } });
@@ -65,6 +68,10 @@ describe.each(REAL_AGENTS)("$id, managed, in namespace", (agent) => {
     expect(world.read("project/env.txt")).toContain("HOME=");
     expect(world.read("project/env.txt") + run.stdout + run.stderr).not.toContain(KEY);
     expect(world.storedFilesWith(KEY)).toEqual([]);
+    expect([world.read("project/found.txt"), model.requests.filter(({ url }) => url === "/direct")]).toEqual(["", []]);
+    expect(run.of("network").filter(({ by }) => by !== "registry")).toMatchObject([
+      { host: "127.0.0.1", decision: "deny" },
+    ]);
     expect(world.processes()).toEqual([]);
   });
 

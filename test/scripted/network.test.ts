@@ -9,7 +9,7 @@ import { fakeInternet } from "../support/internet.ts";
 import { serve } from "../support/mock-model.ts";
 import { Raft } from "../support/raft.ts";
 import { terminal } from "../support/terminal.ts";
-import { type Started, World } from "../support/world.ts";
+import { type Started, scriptedCommand, World } from "../support/world.ts";
 
 const HOSTS = ["listed.test", "other.test", "model.test", "registry.npmjs.org", "pypi.org"];
 const shell = (command: string) => `say("[" + sh(${JSON.stringify(command)}) + "]")`;
@@ -190,6 +190,47 @@ describe("this machine's own ports", () => {
     const run = await new World().scripted().play(query(await database()), "--network", "none");
     expect([run.text, run.notices]).toEqual(["heard a query", expect.stringContaining('cannot be held to "none"')]);
     expect(run.of("run.started")[0]).toMatchObject({ network: "open", networkEnforced: false });
+  });
+});
+
+describe("a managed run", () => {
+  const CALL = `const answer = await fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", { method: "POST", body: "{}", headers: { "x-api-key": process.env.ANTHROPIC_API_KEY } });`;
+  async function managed() {
+    const providers = { p: { api: "anthropic_messages", base_url: "https://model.test", key_env: "KEY" } };
+    const { world, seen } = await online({
+      providers,
+      agents: { claude: { command: scriptedCommand(), provider: "p" } },
+    });
+    world.write("site/v1/messages", "from the model");
+    world.env.KEY = "the-provider-key";
+    return { world, seen };
+  }
+
+  test("reaches its provider by the user's proxy and CA, under none too, and has no other way there", async () => {
+    const { world, seen } = await managed();
+    const run = await world.run(
+      "claude",
+      `${CALL} say(await answer.text()); ${get("model.test", "api.anthropic.com")}`,
+      "--network",
+      "none",
+    );
+    expect([run.text, seen.map(({ target }) => target)]).toEqual(["from the model[no no]", ["model.test:443"]]);
+    for (const name of ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"]) delete world.env[name];
+    world.env.NODE_TLS_REJECT_UNAUTHORIZED = "0";
+    expect((await world.run("claude", `${CALL} say(await answer.text())`)).text).toContain("unable to verify");
+  });
+
+  test("has a token that dies with its claim and its process", async () => {
+    const { world } = await managed();
+    const client = await AcpClient.open(world, "claude", "--sandbox", "local");
+    await client.prompt("say(process.env.ANTHROPIC_BASE_URL + ' ' + process.env.ANTHROPIC_API_KEY)");
+    const [url, token] = client.text.split(" ");
+    const call = () => fetch(`${url}/v1/messages`, { method: "POST", body: "{}", headers: { "x-api-key": token } });
+    expect((await call()).status).toBe(200);
+    await world.run("claude", 'say("x")', "--session", client.sessionId);
+    expect((await call()).status).toBe(401);
+    await client.call("session/close");
+    await expect(call()).rejects.toThrow();
   });
 });
 

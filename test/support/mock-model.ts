@@ -29,6 +29,8 @@ export class MockModel {
   readonly requests: ModelRequest[] = [];
   /** Requests that are not for a model, such as a token refresh. */
   readonly routes = new Map<string, (request: ModelRequest) => Json>();
+  /** Changes each answer on the wire, for a shape that the mock cannot make. */
+  rewrite?: (body: string) => string;
   readonly #answers: Json[] = [];
   readonly #arrivals = new EventEmitter();
   #mockUrl = "";
@@ -76,8 +78,10 @@ export class MockModel {
       return void outgoing.setHeader("content-type", "application/json").end(JSON.stringify(await route(seen)));
     if (this.#stalls && this.calls.includes(seen)) return void this.#arrivals.emit("stalled");
     if (url.startsWith("/v1internal:streamGenerateContent")) return this.#answerCodeAssist(seen, outgoing);
-    const forwarded = request(this.#mockUrl + url, { method, headers, agent: false }, (answer) => {
-      answer.pipe(outgoing.writeHead(answer.statusCode ?? 500, answer.headers));
+    const forwarded = request(this.#mockUrl + url, { method, headers, agent: false }, async (answer) => {
+      outgoing.writeHead(answer.statusCode ?? 500, answer.headers);
+      if (this.rewrite) outgoing.end(this.rewrite(String(await buffer(answer))));
+      else answer.pipe(outgoing);
     });
     forwarded.on("error", () => outgoing.destroy()).end(bytes);
   };
