@@ -1,9 +1,16 @@
 // An ACP agent that answers at once. Its prompt is the number of 64-character chunks to stream.
+// With an address as its prompt, or "proxy", it times calls to that model instead.
 import { once } from "node:events";
+import { request } from "node:http";
 import { createInterface } from "node:readline";
 
 const CHUNKS_PER_WRITE = 100;
+const MODEL_CALLS = 201;
 const line = (message) => `${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`;
+const chunk = (text) => {
+  const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text } };
+  return line({ method: "session/update", params: { sessionId: "bench", update } });
+};
 const RESULTS = {
   initialize: { protocolVersion: 1, agentCapabilities: { sessionCapabilities: { resume: {} } } },
   "session/new": { sessionId: "bench" },
@@ -11,16 +18,35 @@ const RESULTS = {
   "session/prompt": { stopReason: "end_turn" },
 };
 
+async function firstByteTimes(address) {
+  const { ANTHROPIC_BASE_URL: proxy, ANTHROPIC_API_KEY: token } = process.env;
+  const options = { method: "POST", headers: { "x-api-key": token } };
+  const body = JSON.stringify({ model: "m", stream: true, messages: [{ role: "user", content: "x".repeat(20_000) }] });
+  const times = [];
+  while (times.length < MODEL_CALLS) {
+    const start = performance.now();
+    const [answer] = await once(
+      request(`${address === "proxy" ? proxy : address}/v1/messages`, options).end(body),
+      "response",
+    );
+    const ended = once(answer, "end");
+    await once(answer, "data");
+    if (answer.statusCode !== 200) throw new Error(`The model answered ${answer.statusCode}.`);
+    times.push(performance.now() - start);
+    await ended;
+    // Real calls are far apart, so none waits for the last one's record.
+    await new Promise((resolve) => setTimeout(resolve, 5));
+  }
+  return JSON.stringify(times);
+}
+
 for await (const text of createInterface({ input: process.stdin })) {
   const { id, method, params } = JSON.parse(text);
-  const count = method === "session/prompt" ? Number(params.prompt.at(-1).text) : 0;
-  let batch = "";
+  const prompt = method === "session/prompt" ? params.prompt.at(-1).text : "0";
+  const count = Number(prompt);
+  let batch = Number.isNaN(count) ? chunk(await firstByteTimes(prompt)) : "";
   for (let at = 0; at < count; at++) {
-    const update = {
-      sessionUpdate: "agent_message_chunk",
-      content: { type: "text", text: String(at).padEnd(64, ".") },
-    };
-    batch += line({ method: "session/update", params: { sessionId: "bench", update } });
+    batch += chunk(String(at).padEnd(64, "."));
     if (at % CHUNKS_PER_WRITE < CHUNKS_PER_WRITE - 1) continue;
     if (!process.stdout.write(batch)) await once(process.stdout, "drain");
     batch = "";

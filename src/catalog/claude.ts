@@ -76,6 +76,7 @@ export const claude: AgentRow = {
   delivers: ["model", "instructions"],
   askingMode: "default",
   quirks: {
+    chatter: ["mcp-proxy.anthropic.com"],
     isSideCall: (call) => !call.hasTools,
     modelAliases: /^(default|best|sonnet|opus|opusplan|haiku|fable)(\[1m\])?$/,
     savesLate: { file: (sessionId) => `${sessionId}.jsonl`, hasSaved },

@@ -78,6 +78,7 @@ export const gemini: AgentRow = {
   efforts: Object.keys(THINKING_BUDGETS),
   askingMode: "default",
   quirks: {
+    chatter: ["www.googleapis.com"],
     needsSessionHome: true,
     managedNeedsModel: true,
     modelAliases: /^auto(-|$)/,

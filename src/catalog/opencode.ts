@@ -95,7 +95,7 @@ export const opencode: AgentRow = {
   },
   hosts: [
     ...["chatgpt.com", "auth.openai.com", "api.openai.com", "api.githubcopilot.com", "api.anthropic.com"],
-    ...["generativelanguage.googleapis.com", "openrouter.ai", "opencode.ai", "models.dev"],
+    ...["generativelanguage.googleapis.com", "openrouter.ai", "opencode.ai", "models.opencode.ai"],
   ],
   memoryFile: "AGENTS.md",
   userFiles: [

@@ -26,7 +26,6 @@ describe.each(REAL_AGENTS)("$id on a dummy own login", (agent) => {
       expect(model.calls.at(-1)?.headers.authorization).toBe(`Bearer ${TOKEN}`);
       expect(world.read(login.file)).toBe(before);
       const hosts = run.of("network");
-      console.log(agent.id, JSON.stringify(hosts.map(({ host, by }) => host + " " + by)));
       expect(hosts.some(({ by }) => by === "agent")).toBe(sandbox === "namespace");
       // An agent's own chatter must not become a question or a notice.
       expect(hosts.filter(({ decision, by }) => decision === "deny" && by !== "unasked")).toEqual([]);

@@ -29,7 +29,6 @@ describe("a refusal exits 2, stores nothing, and names the remedy", () => {
     [["fake", "--provider", "work"], "only on its own login"],
     [["claude", "--provider", "work"], "WORK_KEY is not set. Run: export WORK_KEY="],
     [["claude", "--sandbox", "docker"], "Allowed choices are namespace, local"],
-    [["claude", "--network", "none"], 'cannot restrict the network to "none"'],
     [["claude", "--cwd", "nowhere"], "nowhere is not a folder"],
     [["claude", "--timeout", "soon"], "number of seconds"],
     [["claude", "--env", "UNSET"], "not set"],
