@@ -5,7 +5,7 @@ import { VERSION } from "../core/version.ts";
 import type { Engine } from "../service/engine.ts";
 import { EXIT } from "./exit-codes.ts";
 import { plain } from "./plain-text.ts";
-import { addSelectionFlags, days, sandboxOption } from "./selection-flags.ts";
+import { addSelectionFlags, collect, days, sandboxOption, wholeNumber } from "./selection-flags.ts";
 
 const JSON_HELP = "print one JSON object a line";
 const EVENTS_HELP = "print one ledger event a line";
@@ -67,6 +67,37 @@ raft
   .description("remove the launcher, and put back what was there")
   .option("--dir <folder>", "only the one in this folder")
   .action((flags) => withEngine(import("./raft-commands.ts"), (code, engine) => code.uninstallCommand(engine, flags)));
+
+const serving = (): Promise<typeof import("./serve-commands.ts")> => import("./serve-commands.ts");
+
+program
+  .command("serve")
+  .description("serve every agent over HTTP: Managed Agents, AI SDK, AG-UI, A2A, MCP and REST")
+  .option("--port <number>", "0 takes any free one", wholeNumber(0, 65_535), 7878)
+  .option("--host <address>", "where to listen", "127.0.0.1")
+  .action((flags) => withEngine(serving(), (code, engine) => code.serveCommand(engine, flags)));
+
+const token = program.command("token").description("manage the server's access tokens");
+token
+  .command("create")
+  .description("make a token that sees only its own sessions, and print it")
+  .argument("<name>")
+  .option("--agent <id>", "let it use only this agent (repeatable)", collect)
+  .option("--max-runs <number>", "open runs at a time", wholeNumber(1, 1e6))
+  .option("--max-tokens <number>", "model tokens in all", wholeNumber(1, 1e15))
+  .option("--admin", "let it see every session")
+  .option("--json", JSON_HELP)
+  .action((name, flags) => withEngine(serving(), (code, engine) => code.createTokenCommand(engine, name, flags)));
+token
+  .command("list")
+  .description("list the tokens, with what each has used")
+  .option("--json", JSON_HELP)
+  .action((flags) => withEngine(serving(), (code, engine) => code.listTokensCommand(engine, flags)));
+token
+  .command("revoke")
+  .description("end a token, and its open streams")
+  .argument("<name>")
+  .action((name) => withEngine(serving(), (code, engine) => code.revokeTokenCommand(engine, name)));
 
 program
   .command("sessions")

@@ -26,13 +26,20 @@ export interface SelectionFlags {
   ask?: Rule[];
 }
 
-function collect(value: string, earlier: string[] = []): string[] {
+export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
 function seconds(value: string): number {
   if (/^\d*\.?\d+$/.test(value) && Number(value) > 0) return Number(value);
   throw new InvalidArgumentError("Give a number of seconds above 0.");
+}
+
+export function wholeNumber(least: number, most: number): (value: string) => number {
+  return (value) => {
+    if (/^\d+$/.test(value) && Number(value) >= least && Number(value) <= most) return Number(value);
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+  };
 }
 
 export function days(value: string): number {

@@ -7,10 +7,18 @@ import { messageOf, Refusal } from "../core/failure.ts";
 import { field, present } from "../core/json.ts";
 import { expandHome } from "../core/paths.ts";
 import type { Rule } from "../core/rules.ts";
-import { type KeySource, type Network, OWN_LOGIN, type Provider, type TierId } from "../core/selection.ts";
+import { agentId, type KeySource, type Network, OWN_LOGIN, type Provider, type TierId } from "../core/selection.ts";
 import { decodeText } from "../core/text.ts";
 import { configFile, type Folders } from "./folders.ts";
-import { agentSchema, type ConfigFile, configSchema, mcpSchema, providerSchema, ruleSchema } from "./schema.ts";
+import {
+  agentSchema,
+  type ConfigFile,
+  configSchema,
+  mcpSchema,
+  providerSchema,
+  ruleSchema,
+  serveSchema,
+} from "./schema.ts";
 
 const DAY_SECONDS = 24 * 60 * 60;
 
@@ -21,6 +29,18 @@ export type McpSetting = { name: string; agents: string[] | undefined } & (
   | { command: [string, ...string[]]; env: Record<string, string>; passEnv: string[] }
   | { url: string; key: KeySource | undefined }
 );
+
+export interface ServeSettings {
+  default: string | undefined;
+  agents: string[] | undefined;
+  repositories: string[];
+  hostNames: string[];
+  corsOrigins: string[];
+  maxAgents: number;
+  maxQueued: number;
+  maxStreams: number;
+  drainMs: number;
+}
 
 export interface Config {
   file: string;
@@ -39,6 +59,9 @@ export interface Config {
   /** A SQLite file or a PostgreSQL address. */
   database: string;
   rules: Rule[];
+  /** Where the server makes its sessions' folders. */
+  workspaces: string;
+  serve: ServeSettings;
   providers: ReadonlyMap<string, Provider>;
   catalog: Catalog;
 }
@@ -88,8 +111,24 @@ export function loadConfig(folders: Folders): Config {
     retentionMs: settings.retention_days === undefined ? undefined : settings.retention_days * DAY_SECONDS * 1000,
     database: settings.database ?? join(folders.data, "ledger.db"),
     rules: (settings.rules ?? []).map((rule) => ({ ...rule, workspace: rule.workspace && path(rule.workspace) })),
+    workspaces: settings.workspaces ? path(settings.workspaces) : join(folders.data, "workspaces"),
+    serve: serveSettings(settings.serve),
     providers: new Map(providers),
     catalog: buildCatalog(new Map(rows)),
+  };
+}
+
+function serveSettings(table: ConfigFile["serve"] = {}): ServeSettings {
+  return {
+    default: table.default,
+    agents: table.agents?.map(agentId),
+    repositories: (table.repositories ?? []).map((address) => new URL(address).href),
+    hostNames: (table.host_names ?? []).map((name) => name.toLowerCase()),
+    corsOrigins: (table.cors_origins ?? []).map((address) => new URL(address).origin),
+    maxAgents: table.max_agents ?? 16,
+    maxQueued: table.max_queued ?? 64,
+    maxStreams: table.max_streams ?? 2000,
+    drainMs: (table.drain_seconds ?? 25) * 1000,
   };
 }
 
@@ -118,7 +157,13 @@ function readSettings(file: string): ConfigFile {
 function describe(issue: z.core.$ZodIssue, table: unknown): string[] {
   const path = issue.path.map(String);
   if (issue.code === "unrecognized_keys") {
-    const tables = { providers: providerSchema, agents: agentSchema, rules: ruleSchema, mcp: mcpSchema };
+    const tables = {
+      providers: providerSchema,
+      agents: agentSchema,
+      rules: ruleSchema,
+      mcp: mcpSchema,
+      serve: serveSchema,
+    };
     const schema = tables[path[0] as keyof typeof tables] ?? configSchema;
     const known = Object.keys(schema.shape).join(", ");
     return issue.keys.map((key) => {

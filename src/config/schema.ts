@@ -109,6 +109,23 @@ export const ruleSchema = z
     ),
   );
 
+const count = z.int("must be a whole number, without quotes").check(z.gte(0, "must not be negative"));
+
+export const serveSchema = z.strictObject(
+  {
+    default: z.optional(text),
+    agents: z.optional(listOf(text, '["claude"]')),
+    repositories: z.optional(listOf(url, '["https://git.example.com/team/"]')),
+    host_names: z.optional(listOf(text, '["gangway.example.com"]')),
+    cors_origins: z.optional(listOf(url, '["https://app.example.com"]')),
+    max_agents: z.optional(count.check(z.gt(0, "must be more than 0"))),
+    max_queued: z.optional(count),
+    max_streams: z.optional(count),
+    drain_seconds: z.optional(seconds),
+  },
+  TABLE,
+);
+
 export const configSchema = z.strictObject({
   sandbox: z.optional(oneOf(TIERS)),
   network: z.optional(oneOf(NETWORKS)),
@@ -127,6 +144,7 @@ export const configSchema = z.strictObject({
   rules: z.optional(z.array(ruleSchema, "must be tables, each under a [[rules]] header")),
   providers: z.optional(z.record(name, providerSchema, TABLE)),
   agents: z.optional(z.record(name, agentSchema, TABLE)),
+  serve: z.optional(serveSchema),
   mcp: z.optional(z.record(name, mcpSchema, TABLE)),
 });
 

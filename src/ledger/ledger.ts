@@ -6,6 +6,7 @@ import type { Rule } from "../core/rules.ts";
 import type { Selection } from "../core/selection.ts";
 import { changeMemory, Memory, type MemoryChanges } from "./memory.ts";
 import { migrate, type Store } from "./migrations.ts";
+import { Registry } from "./registry.ts";
 import { Signals } from "./signals.ts";
 import { isStorable, type Tables } from "./tables.ts";
 import { changeWork, trackEvent, Work, type WorkChanges } from "./work.ts";
@@ -13,7 +14,7 @@ import { ClaimLost, persevere } from "./writing.ts";
 
 const SESSION_TABLES = [
   ...(["events", "runs", "tickets", "messages", "signals"] as const),
-  ...(["conversations", "states", "state_files"] as const),
+  ...(["conversations", "states", "state_files", "inputs", "served"] as const),
 ];
 // Six values a row, far below either database's limit on parameters.
 const ROWS_PER_INSERT = 500;
@@ -67,6 +68,9 @@ export class Ledger {
   readonly work: Work;
   readonly memory: Memory;
   readonly signals: Signals;
+  readonly registry: Registry;
+  /** Hears of the events that this process stores, once they are committed. */
+  onStored: ((events: LedgerEvent[]) => void) | undefined;
 
   private readonly db: Kysely<Tables>;
 
@@ -76,6 +80,7 @@ export class Ledger {
     this.work = new Work(db);
     this.memory = new Memory(db);
     this.signals = new Signals(db);
+    this.registry = new Registry(db);
   }
 
   /** Opens a SQLite file, or a PostgreSQL database by its address. */
@@ -172,7 +177,7 @@ export class Ledger {
    * Numbers and stores events. The epoch is checked in the same transaction, so a stale holder writes nothing.
    * A holder makes one call at a time.
    */
-  append(claim: Claim, drafts: readonly Draft[], changes: Changes = {}): Promise<Appended> {
+  async append(claim: Claim, drafts: readonly Draft[], changes: Changes = {}): Promise<Appended> {
     const { session } = claim;
     const commit = crypto.randomUUID();
     const now = Date.now();
@@ -223,7 +228,9 @@ export class Ledger {
       if (changes.launch) await tx.insertInto("launches").values(changes.launch).execute();
       return appended;
     };
-    return this.#write(() => this.db.transaction().execute(write));
+    const appended = await this.#write(() => this.db.transaction().execute(write));
+    this.onStored?.(appended.events);
+    return appended;
   }
 
   /** One page of the events after `afterSeq`, oldest first. */

@@ -34,6 +34,16 @@ const STEPS: readonly string[][] = [
     `create table state_files (
       session text not null, agent text not null, path text not null, data bytea not null,
       primary key (session, agent, path))`,
+    "create table inputs (session text not null, id text not null, seq bigint not null, primary key (session, id))",
+    `create table served (
+      session text primary key, owner text not null, input_tokens bigint not null, output_tokens bigint not null,
+      data text not null)`,
+    "create index served_by_owner on served (owner)",
+    `create table tokens (
+      id text primary key, hash text not null unique, created_at bigint not null, revoked_at bigint,
+      used bigint not null, data text not null)`,
+    `create table resources (
+      id text primary key, kind text not null, owner text not null, created_at bigint not null, data text not null)`,
     "create table launches (id text primary key, session text not null, holder text not null, tier text not null)",
   ],
 ];

@@ -1,5 +1,6 @@
 import type { Kysely } from "kysely";
 import type { Content } from "../core/content.ts";
+import { LIMITS } from "../core/limits.ts";
 import type { Answer } from "../core/permissions.ts";
 import type { Tables } from "./tables.ts";
 
@@ -19,6 +20,7 @@ interface Address {
  */
 export class Signals {
   #postedAt = 0;
+  #glance: { at: number; sessions: Promise<Set<string>> } | undefined;
 
   constructor(private readonly db: Kysely<Tables>) {}
 
@@ -28,12 +30,23 @@ export class Signals {
     this.#postedAt = Math.max(Date.now(), this.#postedAt + 1);
     const row = { id, session, epoch, at: this.#postedAt, data: JSON.stringify(signal) };
     await this.db.insertInto("signals").values(row).execute();
+    this.#glance = undefined;
     return id;
   }
 
   /** Returns false if it had been taken already. */
   async remove(id: string): Promise<boolean> {
     return (await this.db.deleteFrom("signals").where("id", "=", id).executeTakeFirst()).numDeletedRows > 0;
+  }
+
+  /** Whether a session had a signal a moment ago. All the sessions that a process holds share one query. */
+  async mayHave(session: string): Promise<boolean> {
+    const at = performance.now();
+    if (!this.#glance || at - this.#glance.at > LIMITS.ledgerPollMs / 2) {
+      const rows = this.db.selectFrom("signals").select("session").distinct().execute();
+      this.#glance = { at, sessions: rows.then((all) => new Set(all.map((row) => row.session))) };
+    }
+    return (await this.#glance.sessions).has(session);
   }
 
   async take({ session, epoch }: Address): Promise<Signal[]> {

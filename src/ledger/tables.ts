@@ -46,6 +46,14 @@ export interface Tables {
   /** Each agent's saved state: a list, and the files in it, gzipped. */
   states: { session: string; agent: string; data: string };
   state_files: { session: string; agent: string; path: string; data: Uint8Array };
+  /** Where the `input` event with each id is, so that a repeated message is known. */
+  inputs: { session: string; id: string; seq: number };
+  /** The sessions that the server has made, each with the id of its token. */
+  served: { session: string; owner: string; input_tokens: number; output_tokens: number; data: string };
+  /** The server's access tokens, by their SHA-256. `used` counts model tokens. */
+  tokens: { id: string; hash: string; created_at: number; revoked_at: number | null; used: number; data: string };
+  /** Published agents and environments. */
+  resources: { id: string; kind: string; owner: string; created_at: number; data: string };
   /** Agent processes that may be alive. */
   launches: { id: string; session: string; holder: string; tier: string };
 }

@@ -1,7 +1,8 @@
 import type { Kysely } from "kysely";
-import type { Content } from "../core/content.ts";
-import type { LedgerEvent, PermissionAsked, PermissionDecided, SteerMode } from "../core/events.ts";
+import type { Content, Message } from "../core/content.ts";
+import type { LedgerEvent, Outcome, PermissionAsked, PermissionDecided, SteerMode } from "../core/events.ts";
 import type { JsonObject } from "../core/json.ts";
+import { countUsage } from "./registry.ts";
 import { isStorable, type Tables } from "./tables.ts";
 
 const TITLE_CHARS = 120;
@@ -14,6 +15,14 @@ export interface OpenRun {
   crashes: number;
   terms: JsonObject;
   resumes: string | null;
+}
+
+export interface RunRecord {
+  id: string;
+  session: string;
+  firstSeq: number;
+  /** `null` while it is open. */
+  outcome: Outcome | null;
 }
 
 export interface Ticket extends Omit<PermissionAsked, "type" | "expiresAt"> {
@@ -56,6 +65,39 @@ export class Work {
     });
   }
 
+  /** One run by its id, or a session's, newest first. */
+  async runs(where: { id: string } | { session: string }, limit: number, offset: number = 0): Promise<RunRecord[]> {
+    const [column, value] = "id" in where ? (["id", where.id] as const) : (["session", where.session] as const);
+    if (!isStorable(value)) return [];
+    const query = this.db.selectFrom("runs").select(["id", "session", "first_seq as firstSeq", "outcome"]);
+    const rows = query.where(column, "=", value).orderBy("first_seq", "desc").limit(limit).offset(offset);
+    return rows.$castTo<RunRecord>().execute();
+  }
+
+  /** The position of the input that began the last run at or before `seq`, or 1. */
+  async runStart(session: string, seq: number): Promise<number> {
+    const query = this.db
+      .selectFrom("runs")
+      .select("first_seq")
+      .where("session", "=", session)
+      .where("first_seq", "<=", seq);
+    return (await query.orderBy("first_seq", "desc").limit(1).executeTakeFirst())?.first_seq ?? 1;
+  }
+
+  /** The `input` event that has this id. */
+  async input(session: string, id: string): Promise<(Message & { seq: number; run: string | null }) | undefined> {
+    const row = await this.db
+      .selectFrom("inputs")
+      .innerJoin("events", (join) =>
+        join.onRef("events.session", "=", "inputs.session").onRef("events.seq", "=", "inputs.seq"),
+      )
+      .select(["events.seq", "run", "data"])
+      .where("inputs.session", "=", session)
+      .where("id", "=", id)
+      .executeTakeFirst();
+    return row && { ...JSON.parse(row.data), seq: row.seq, run: row.run };
+  }
+
   /** One ticket by its id, or those that wait: in one session or in all. Oldest first. */
   async tickets({ id, session }: { id?: string; session?: string } = {}): Promise<Ticket[]> {
     if (!isStorable(id) || !isStorable(session)) return [];
@@ -85,6 +127,15 @@ export async function trackEvent(tx: Kysely<Tables>, event: LedgerEvent): Promis
   const leaves = event.type === "input" ? event.delivery === "steered" : event.type.startsWith("input.");
   if (leaves && "id" in event && event.id) {
     await tx.deleteFrom("messages").where("session", "=", session).where("id", "=", JSON.stringify(event.id)).execute();
+  }
+  if (event.type === "input" && event.id) {
+    await tx
+      .insertInto("inputs")
+      .values({ session, id: event.id, seq })
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+  } else if (event.type === "usage") {
+    await countUsage(tx, session, event.inputTokens + event.cachedReadTokens, event.outputTokens);
   }
   if (!run) return;
   if (event.type === "input" && event.delivery === "prompt") {

@@ -38,6 +38,8 @@ export interface Wanted extends Pick<SessionRequest, "mounts" | "env" | "anyWork
   workspace: string;
   network?: Network;
   allowHosts?: string[];
+  /** In place of the registries and the config's hosts. It closes a network that is open. */
+  onlyHosts?: string[];
   loan?: Loan;
   /** A client's servers, as ACP describes them. */
   mcpServers?: JsonObject[];

@@ -50,6 +50,8 @@ const WITHDRAWN: Reply = { answer: "cancelled", by: "gangway" };
 export class Approvals {
   /** What a person has allowed for the whole session. */
   grants: Rule[] = [];
+  /** The waiting tickets are being left to other processes, so no answer is taken here. */
+  leaving = false;
   readonly #waiting = new Map<string, Waiting>();
 
   constructor(
@@ -100,7 +102,7 @@ export class Approvals {
   /** Returns false if the ticket no longer waits. */
   answer(ticket: string, reply: Reply): boolean {
     const waiting = this.#waiting.get(ticket);
-    if (!waiting) return false;
+    if (!waiting || (this.leaving && !waiting.run?.interruption)) return false;
     const { asked, run, terms, chosen } = waiting;
     this.#forget(waiting);
     const resumes = run?.isParked && !run.interruption && (reply !== WITHDRAWN || this.#waiting.size === 0);
@@ -131,6 +133,7 @@ export class Approvals {
 
   /** Leaves the waiting tickets to other processes. */
   leave(): void {
+    this.leaving = false;
     for (const waiting of [...this.#waiting.values()]) this.#forget(waiting);
   }
 

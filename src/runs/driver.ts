@@ -23,6 +23,7 @@ export interface Job {
   place: Place;
   /** Whether the claim ends with the run. */
   releases: boolean;
+  takeSlot?(signal: AbortSignal): Promise<() => void>;
 }
 
 /** Takes one run through its attempts, under a claim that the caller holds. */
@@ -30,6 +31,7 @@ export class Driver {
   #launch: Launch | undefined;
   #turn: Turn | undefined;
   #briefed = false;
+  #freeSlot: (() => void) | undefined;
 
   constructor(
     private readonly parts: Parts,
@@ -37,7 +39,11 @@ export class Driver {
   ) {}
 
   /** Gives the run's end, or nothing if it was left waiting on a ticket. Rejects only if that cannot be stored. */
-  async drive(first: Opening): Promise<RunEnded | undefined> {
+  drive(first: Opening): Promise<RunEnded | undefined> {
+    return this.#drive(first).finally(() => this.#freeSlot?.());
+  }
+
+  async #drive(first: Opening): Promise<RunEnded | undefined> {
     const { context, name, approvals, journal } = this.parts;
     const { run, releases } = this.job;
     for (let opening = first; ; ) {
@@ -46,16 +52,20 @@ export class Driver {
 
       const memory = await this.#rest(true, true);
       const { tickets } = approvals;
-      const leaves = !run.attended && tickets.length > 0 && !run.interruption;
+      const leaves = (): boolean => !run.attended && approvals.tickets.length > 0 && !run.interruption;
       if (tickets.length > 0) this.parts.record({ type: "run.waiting", tickets });
-      if (leaves) {
+      let resumes: string | undefined;
+      if (!leaves()) {
+        await journal.commit(memory);
+        this.#freeSlot?.();
+        resumes = await unlessAborted(run.answered.promise, run.interrupted).catch(() => undefined);
+      }
+      if (!resumes && leaves()) {
         run.isClosing = true;
         approvals.leave();
+        await journal.commit({ ...memory, release: releases });
+        return undefined;
       }
-      await journal.commit({ ...memory, release: leaves && releases });
-      if (leaves) return undefined;
-
-      const resumes = await unlessAborted(run.answered.promise, run.interrupted).catch(() => undefined);
       if (!resumes || run.interruption) return this.end(run.interruption ?? ending);
       run.unpark();
       opening = await storedOpening(context.ledger, { session: name, firstSeq: 0, resumes });
@@ -110,6 +120,9 @@ export class Driver {
       if (notice) this.parts.record({ type: "notice", text: notice });
       await journal.commit();
       const { lastSeq } = journal;
+      run.pauseClocks(true);
+      this.#freeSlot = await this.job.takeSlot?.(run.interrupted);
+      run.pauseClocks(false);
       const launch = await supervisor.ready(admission, place, run);
       const { agent } = launch;
       this.#launch = launch;

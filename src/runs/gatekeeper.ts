@@ -56,6 +56,7 @@ export class Gatekeeper implements EgressPolicy {
     const [by] = Object.entries(lists).find(([, patterns]) => among(patterns)) ?? [];
     if (by && action !== "ask") return { allowed: true, by };
     if (!by && reach.network === "none") return deny("network", 'The network is "none".');
+    if (!by && reach.isFixed) return deny("network", "It is not among this session's hosts.");
     if (action === "allow") return { allowed: true, by: "rule" };
     if (judgeHost(this.approvals.grants, target).action === "allow") return { allowed: true, by: "session" };
 

@@ -18,6 +18,7 @@ export function thisProcess(): string {
 
 /** True only where that is certain. Of a holder elsewhere, only its lease can tell. */
 export function isKnownDead(holder: string): boolean {
+  if (holder === thisProcess()) return false;
   const named = parseJson(holder);
   if (textAt(named, "machine") !== machine()) return false;
   return processInfo(numberAt(named, "pid") ?? -1)?.started !== textAt(named, "started");

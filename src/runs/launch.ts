@@ -45,6 +45,7 @@ export interface Launch {
   agent: Agent;
   admission: Admission;
   memory: AgentMemory;
+  exited: Promise<unknown>;
   /** Waits for an agent that saves its turn late. Returns false if it has not. */
   saved(lastWords: string): Promise<boolean>;
   /** Values that must not appear in the agent's logs or errors. */
@@ -111,6 +112,7 @@ export async function launch(
       agent,
       admission,
       memory,
+      exited: tree.exited,
       async saved(lastWords): Promise<boolean> {
         const hasSaved = (): boolean => memory.hasSaved(agent.sessionId, lastWords);
         await pollUntil(() => hasSaved() || !agent.isAlive, LIMITS.saveLagMs);
@@ -209,7 +211,7 @@ function mountsFor(
     programs: [process.execPath, ...Object.values(admission.programs), ...scripts, ...(loan?.programs ?? [])],
     mounts: admission.mounts,
     guarded,
-    secrets: [folders.config, folders.data, ...keyFiles, ...(loan?.hidden ?? [])],
+    secrets: [folders.config, folders.data, config.workspaces, ...keyFiles, ...(loan?.hidden ?? [])],
   });
 }
 

@@ -17,25 +17,29 @@ export interface Reach {
   allowed: string[];
   /** Where the client takes the agent's replies. */
   lent: string[];
+  /** No rule or person can add to the lists. */
+  isFixed: boolean;
   notice?: string;
 }
 
 export function reachFor(
   config: Config,
   row: AgentRow,
-  { selection, network: flag, allowHosts = [], loan }: Wanted,
+  { selection, network: flag, allowHosts = [], onlyHosts, loan }: Wanted,
 ): Reach {
   const bad = allowHosts.find((pattern) => !isHostPattern(pattern));
   if (bad !== undefined) throw new Refusal(`"${bad}" is not a host. Write it like ${HOST_FORMS}.`);
-  const asked = flag ?? config.network;
+  const chosen = flag ?? config.network;
+  const asked = onlyHosts && chosen === "open" ? "ask" : chosen;
   const network = tiers[selection.sandbox].isolated ? (asked ?? "ask") : "open";
   const asks = network === "ask";
   const unenforced = `With no sandbox, the network cannot be held to "${asked}". The agent can reach all that you can.`;
   return {
     network,
     model: selection.provider ? [] : (row.hosts ?? []),
-    registries: asks ? REGISTRIES : [],
-    allowed: asks ? [...allowHosts, ...config.allowHosts] : [],
+    registries: asks && !onlyHosts ? REGISTRIES : [],
+    allowed: asks ? (onlyHosts ?? [...allowHosts, ...config.allowHosts]) : [],
+    isFixed: onlyHosts !== undefined,
     lent: loan?.hosts ?? [],
     notice: asked && asked !== network ? unenforced : undefined,
   };

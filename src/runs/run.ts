@@ -13,8 +13,8 @@ export class Run {
   readonly hurried = deferred();
   /** Resolves when it becomes the session's current run, or never will. */
   readonly begun = deferred();
-  /** While it is parked, resolves with the ticket that it goes on from. */
-  answered = deferred<string>();
+  /** While it is parked, resolves with the ticket that it goes on from, or with nothing if it is to be left. */
+  answered = deferred<string | undefined>();
   stage: Stage = "launching";
   /** Whether the current attempt has sent its prompt. */
   prompted = false;
@@ -34,7 +34,7 @@ export class Run {
 
   constructor(
     readonly terms: Terms,
-    readonly attended: boolean,
+    public attended: boolean,
     readonly id: string = crypto.randomUUID(),
   ) {}
 

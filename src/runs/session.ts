@@ -10,7 +10,7 @@ import { type Admission, admit, secretsOutside } from "./admission.ts";
 import type { Reply, StoredReply } from "./approvals.ts";
 import { closing, type Held } from "./claims.ts";
 import type { Context } from "./context.ts";
-import { Driver } from "./driver.ts";
+import { Driver, type Job } from "./driver.ts";
 import type { Place } from "./launch.ts";
 import { type Opening, storedOpening } from "./opening.ts";
 import { Parts } from "./parts.ts";
@@ -27,6 +27,8 @@ export interface SessionOptions extends Terms {
   onWait?(): void;
   /** A run that an earlier process left goes first. Without this, nobody attends it. */
   onRecovered?(run: AcceptedRun): void;
+  /** Waits until an agent may run, and gives what frees its place. */
+  takeSlot?(session: Session, signal: AbortSignal): Promise<() => void>;
   onClose?(): void;
 }
 
@@ -39,8 +41,8 @@ export interface AcceptedRun {
 }
 
 export class NoRunningTurn extends Refusal {
-  constructor() {
-    super("No turn is running.");
+  constructor(message: string = "No turn is running.") {
+    super(message);
   }
 }
 
@@ -89,6 +91,15 @@ export class Session {
       : undefined;
   }
 
+  get hasAgent(): boolean {
+    return this.parts.supervisor.launch !== undefined;
+  }
+
+  get #takeSlot(): Job["takeSlot"] {
+    const { takeSlot } = this.options;
+    return takeSlot && ((signal) => takeSlot(this, signal));
+  }
+
   get #terms(): Terms {
     const { approve, rules, timeoutMs, approvesBlindly } = this.options;
     return { approve, rules, timeoutMs, approvesBlindly };
@@ -108,7 +119,10 @@ export class Session {
       const terms = { ...storedTerms(run.terms, admission.wanted, this.context.env), firstMessage: run.firstMessage };
       const seq = (await journal.commit({ run: { id: run.id, terms } })).at(-1)?.seq ?? 0;
       accepted.resolve(this.#accepted(run, seq, ended));
-      return new Driver(this.parts, { run, admission, place, releases: true }).drive({ content, notice });
+      return new Driver(this.parts, { run, admission, place, releases: true, takeSlot: this.#takeSlot }).drive({
+        content,
+        notice,
+      });
     });
     ended.catch(accepted.reject);
     return accepted.promise;
@@ -215,6 +229,21 @@ export class Session {
     for (const run of this.#unfinished) run.cancel();
   }
 
+  /** Stops the agent between runs. The next run starts another. */
+  rest(): Promise<void> {
+    return this.parts.supervisor.stop();
+  }
+
+  /** If the run waits on a ticket, stops its agent and leaves it waiting in the ledger, for another process. */
+  leave(): void {
+    const { run, approvals } = this.parts;
+    if (!run || approvals.tickets.length === 0) return;
+    run.attended = false;
+    run.park();
+    run.answered.resolve(undefined);
+    approvals.leaving = true;
+  }
+
   /** Cancels what runs, but keeps queued messages for the next run. */
   close(): Promise<void> {
     const close = async (): Promise<void> => {
@@ -303,7 +332,7 @@ export class Session {
     // Messages that came after a prompt must not overtake it.
     this.#begin(run, reply || open.resumes ? undefined : numberAt(open.terms, "firstMessage"));
     const drive = async (): AcceptedRun["ended"] => {
-      const job = { run, place, releases: false };
+      const job = { run, place, releases: false, takeSlot: this.#takeSlot };
       let admission: Admission;
       let opening: Opening;
       try {

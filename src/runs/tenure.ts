@@ -39,8 +39,8 @@ export async function withClaim<T>(
   let poll: NodeJS.Timeout | undefined;
   const listen = async (): Promise<void> => {
     // A ledger that cannot be read is reported by the next commit or renewal.
-    for (const signal of await ledger.signals.take(claim).catch(() => []))
-      await options.onSignal(signal).catch(() => {});
+    const signals = ledger.signals.mayHave(name).then((has) => (has ? ledger.signals.take(claim) : []));
+    for (const signal of await signals.catch(() => [])) await options.onSignal(signal).catch(() => {});
     approvals.expire();
     if (listening) poll = setTimeout(listen, LIMITS.ledgerPollMs);
   };

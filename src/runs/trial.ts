@@ -12,15 +12,27 @@ import type { Launch, LaunchListener } from "./launch.ts";
 import { Run } from "./run.ts";
 import { Supervisor } from "./supervisor.ts";
 
-const DEAF: Omit<LaunchListener, "launching" | "egress"> = {
-  record: () => {},
-  stored: async () => {},
-  alive: () => {},
-  permission: async () => undefined,
-  modelFailed: () => false,
-  isCurrent: async () => true,
-  allowsMcpCall: async () => false,
-};
+import type { Terms } from "./terms.ts";
+
+const TERMS: Terms = { approve: "none", rules: [], timeoutMs: Infinity };
+
+/** For a launch that belongs to no session: nothing is recorded, and nobody is asked. */
+export function deafListener(context: Context, workspace: string): LaunchListener {
+  const recorder = { record: (): void => {}, commit: async (): Promise<void> => {} };
+  const occasion = (): Occasion => ({ run: undefined, terms: TERMS, workspace, attended: false });
+  const approvals = new Approvals(context, recorder, () => {});
+  return {
+    record: recorder.record,
+    stored: recorder.commit,
+    alive: () => {},
+    permission: async () => undefined,
+    modelFailed: () => false,
+    isCurrent: async () => true,
+    allowsMcpCall: async () => false,
+    launching: (launch) => context.ledger.addLaunch(launch),
+    egress: (admission) => new Gatekeeper(admission, context.config.rules, approvals, recorder, occasion),
+  };
+}
 
 /** Admits, starts and configures an agent in a scratch folder as a run would, then stops it with no prompt sent. */
 export async function trial<T>(
@@ -31,15 +43,8 @@ export async function trial<T>(
 ): Promise<T> {
   const scratch = realpathSync(mkdtempSync(join(tmpdir(), "gangway-trial-")));
   const workspace = join(scratch, "workspace");
-  const run = new Run({ approve: "none", rules: [], timeoutMs: Infinity }, false);
-  const recorder = { record: DEAF.record, commit: DEAF.stored };
-  const occasion = (): Occasion => ({ run, terms: run.terms, workspace, attended: false });
-  const approvals = new Approvals(context, recorder, () => {});
-  const supervisor = new Supervisor(context, {
-    ...DEAF,
-    launching: (launch) => context.ledger.addLaunch(launch),
-    egress: (admission) => new Gatekeeper(admission, context.config.rules, approvals, recorder, occasion),
-  });
+  const run = new Run(TERMS, false);
+  const supervisor = new Supervisor(context, deafListener(context, workspace));
   const cancel = (): void => run.cancel();
   signal.addEventListener("abort", cancel);
   try {

@@ -3,13 +3,13 @@ import { Capabilities } from "../agent/capabilities.ts";
 import { rowFor } from "../catalog/index.ts";
 import { type Content, checkedContent, toMessage } from "../core/content.ts";
 import type { EventBody, LedgerEvent } from "../core/events.ts";
-import { Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import { quoteWord } from "../core/tool-call.ts";
 import type { SessionRecord } from "../ledger/ledger.ts";
 import type { Signal } from "../ledger/signals.ts";
 import { closing, isHeld, settleIfFree, tryClaim } from "../runs/claims.ts";
 import { checkRoom } from "../runs/inbox.ts";
+import { NoRunningTurn } from "../runs/session.ts";
 import type { Engine } from "./engine.ts";
 
 /**
@@ -63,16 +63,16 @@ export async function steerRun(
   engine: Engine,
   name: string,
   message: string | Content,
+  id: string = crypto.randomUUID(),
 ): Promise<"steered" | "queued" | "stored"> {
   const { work } = engine.context.ledger;
   const content = checkedContent(message);
-  const id = crypto.randomUUID();
   for (;;) {
     const record = await engine.require(name);
     const [run] = await work.openRuns(name);
     if (!run || !isHeld(record)) {
       const command = `gangway run ${record.selection.agent} --session ${quoteWord(name)}`;
-      throw new Refusal(`No turn is running in the session ${name}. Send the message with: ${command}`);
+      throw new NoRunningTurn(`No turn is running in the session ${name}. Send the message with: ${command}`);
     }
     // The holder would refuse these too, but has no way to say so.
     checkRoom(await work.messages(name));

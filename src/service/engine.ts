@@ -37,7 +37,8 @@ export interface SessionSummary {
   updatedAt: string;
 }
 
-export interface AdmitOptions extends Pick<Wanted, "network" | "allowHosts" | "loan" | "mcpServers" | "withoutMcp"> {
+export interface AdmitOptions
+  extends Pick<Wanted, "network" | "allowHosts" | "onlyHosts" | "loan" | "mcpServers" | "withoutMcp"> {
   /** What fills the request's gaps, in place of the session's stored choices. `null` is nothing. */
   base?: Selection | null;
   signal?: AbortSignal;
@@ -61,9 +62,14 @@ export class Engine {
     return new Engine(context);
   }
 
+  /** The sessions that this process has open. */
+  get live(): ReadonlySet<Session> {
+    return this.#sessions;
+  }
+
   /** Proves that exactly this can run, or throws a `Refusal`. */
   async admit(request: SessionRequest, options: AdmitOptions = {}): Promise<Admission> {
-    const { base, signal, network, allowHosts, loan, mcpServers, withoutMcp } = options;
+    const { base, signal, network, allowHosts, onlyHosts, loan, mcpServers, withoutMcp } = options;
     const { context } = this;
     const stored = request.session === undefined ? undefined : await context.ledger.session(request.session);
     const selection = selectionFor(context, request, base === undefined ? stored?.selection : (base ?? undefined));
@@ -74,6 +80,7 @@ export class Engine {
     const more = {
       network,
       allowHosts,
+      onlyHosts,
       loan,
       mcpServers,
       withoutMcp,

@@ -7,7 +7,7 @@ import { sessionFolder } from "../runs/context.ts";
 import { capture } from "../sandbox/capture.ts";
 import type { Engine } from "./engine.ts";
 
-/** Deletes a session with its history and its agents' state. The workspace is the user's, and stays. */
+/** Deletes a session with its history and its agents' state. A workspace stays, unless the server made it. */
 export async function removeSession(engine: Engine, name: string): Promise<void> {
   await engine.require(name);
   engine.context.ledger.makeRoom();
@@ -40,13 +40,19 @@ async function removeIfFree({ context }: Engine, name: string, stillSince: numbe
     return false;
   }
   // The homes go first: a session can do without them, but nothing would find them without their session.
-  const folder = sessionFolder(context, held.record.key);
+  // Throws if the session has been taken over meanwhile, and its homes are in use again.
+  const stillOurs = (): Promise<void> => context.ledger.renew(held.claim, context.config.leaseMs);
+  await removeFolder(sessionFolder(context, held.record.key), stillOurs);
+  const made = await context.ledger.registry.served<{ workspace: string }>(name);
+  if (made) await removeFolder(made.workspace, stillOurs);
+  await context.ledger.remove(held.claim);
+  return true;
+}
+
+export async function removeFolder(folder: string, mayGoOn?: () => Promise<void>): Promise<void> {
   // Go, for one, makes its module cache read-only.
   const options = { cwd: "/", env: { PATH: "/usr/bin:/bin" }, limitMs: LIMITS.probeMs };
   if (existsSync(folder)) await capture(["chmod", "-R", "u+rwX", folder], options);
-  // Throws if the session has been taken over meanwhile, and its homes are in use again.
-  await context.ledger.renew(held.claim, context.config.leaseMs);
+  await mayGoOn?.();
   await rm(folder, { recursive: true, force: true });
-  await context.ledger.remove(held.claim);
-  return true;
 }

@@ -4,7 +4,7 @@ import { type Answer, optionFor } from "../core/permissions.ts";
 import type { OpenRun, Ticket } from "../ledger/work.ts";
 import { admit } from "../runs/admission.ts";
 import { isHeld } from "../runs/claims.ts";
-import type { AcceptedRun, Session } from "../runs/session.ts";
+import type { AcceptedRun, Session, SessionOptions } from "../runs/session.ts";
 import { termsFrom, wantedFrom } from "../runs/terms.ts";
 import { eventFinder, signalHolder } from "./control.ts";
 import type { Engine } from "./engine.ts";
@@ -15,6 +15,7 @@ export interface Continuation {
   /** Someone is there for the run's next tickets. */
   attended: boolean;
   signal: AbortSignal;
+  options?: Partial<SessionOptions>;
   /** The run goes on in this process. */
   onRun(run: AcceptedRun, session: Session): void;
 }
@@ -85,6 +86,7 @@ async function goOn(engine: Engine, open: OpenRun, continuation: Continuation, r
   let ended: AcceptedRun["ended"] | undefined;
   let overtaken = false;
   const session: Session = engine.attach(open.session, admission, {
+    ...continuation.options,
     ...termsFrom(open.terms),
     attended,
     idleMs: 0,

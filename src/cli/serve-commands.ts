@@ -1,0 +1,72 @@
+import { once } from "node:events";
+import { Refusal } from "../core/failure.ts";
+import type { Engine } from "../service/engine.ts";
+import { createToken, ensureAdminToken, liveTokens, revokeToken } from "../service/hub/tokens.ts";
+import { EXIT } from "./exit-codes.ts";
+import { onInterrupt } from "./interrupts.ts";
+import { jsonLine } from "./plain-text.ts";
+import { Screen } from "./screen.ts";
+import { localTime, table } from "./table.ts";
+
+export async function serveCommand(engine: Engine, { host, port }: { host: string; port: number }): Promise<number> {
+  const screen = new Screen();
+  const hurry = new AbortController();
+  let signals = 0;
+  const interrupted = onInterrupt(() => ++signals > 1 && hurry.abort());
+  const server = await (await import("../server/server.ts")).startServer(engine, host, port);
+  try {
+    const secret = await ensureAdminToken(engine.context);
+    if (secret) screen.line(["Admin token, shown only this once:"], [secret, "bold"]);
+    screen.line([`Gangway is serving at ${server.url}`]);
+    if (!interrupted.aborted) await once(interrupted, "abort");
+  } finally {
+    await server.stop(hurry.signal);
+  }
+  return EXIT.completed;
+}
+
+export interface TokenFlags {
+  admin?: boolean;
+  agent?: string[];
+  maxRuns?: number;
+  maxTokens?: number;
+  json?: boolean;
+}
+
+export async function createTokenCommand({ context }: Engine, name: string, flags: TokenFlags): Promise<number> {
+  const { admin = false, agent: agents, maxRuns, maxTokens, json } = flags;
+  if (admin && (agents || maxRuns || maxTokens))
+    throw new Refusal("An admin token has no limits. Leave out --admin, or the limits.");
+  const { id, secret } = await createToken(context, { name, isAdmin: admin, agents, maxRuns, maxTokens });
+  const screen = new Screen();
+  screen.write(json ? jsonLine({ id, name, token: secret }) : `${secret}\n`);
+  screen.line(["It is shown only this once.", "dim"]);
+  return EXIT.completed;
+}
+
+export async function listTokensCommand({ context }: Engine, { json }: TokenFlags): Promise<number> {
+  const tokens = (await liveTokens(context.ledger)).map(({ revokedAt: _, createdAt, ...token }) => {
+    return { ...token, createdAt: new Date(createdAt).toISOString() };
+  });
+  const rows = tokens.map(({ id, name, isAdmin, agents, maxRuns, maxTokens, usedTokens, createdAt }) => {
+    const used = `${usedTokens}${maxTokens ? ` of ${maxTokens}` : ""}`;
+    return [
+      name,
+      id,
+      isAdmin ? "admin" : (agents?.join(",") ?? "all"),
+      String(maxRuns ?? "any"),
+      used,
+      localTime(createdAt),
+    ];
+  });
+  new Screen().write(
+    json ? tokens.map(jsonLine).join("") : table([["NAME", "ID", "AGENTS", "RUNS", "MODEL TOKENS", "MADE"], ...rows]),
+  );
+  return EXIT.completed;
+}
+
+export async function revokeTokenCommand({ context }: Engine, name: string): Promise<number> {
+  await revokeToken(context, name);
+  new Screen().line([`Revoked the token ${name}. Its sessions stay, for an admin.`]);
+  return EXIT.completed;
+}

@@ -1,0 +1,164 @@
+import * as z from "zod";
+import { ApiError } from "../../core/api-error.ts";
+import { type Content, textBlock } from "../../core/content.ts";
+import { type JsonObject, textAt } from "../../core/json.ts";
+import { labelOf } from "../../core/tool-call.ts";
+import type { Hub } from "../../service/hub/hub.ts";
+import { attachment } from "../http/attachments.ts";
+import { type App, agentChoice, type Call, frame, parsed, stream } from "../http/call.ts";
+import { answer, cancel, type Stretch, say, stepsOf } from "../http/chat.ts";
+import { type Step, troubleOf } from "../http/steps.ts";
+
+const approval = z.object({ approved: z.boolean(), reason: z.string().optional() });
+const part = z.looseObject({
+  type: z.string(),
+  text: z.string().optional(),
+  source: z.object({ type: z.string(), value: z.string(), mimeType: z.string().optional() }).optional(),
+});
+const message = z.object({
+  id: z.string().optional(),
+  role: z.string(),
+  content: z.unknown().optional(),
+  toolCallId: z.string().optional(),
+  toolCalls: z.array(z.object({ id: z.string() })).nullish(),
+});
+const request = z.object({
+  threadId: z.string(),
+  runId: z.string(),
+  messages: z.array(message).default([]),
+  tools: z.array(z.unknown()).default([]),
+  context: z.array(z.object({ description: z.string(), value: z.string() })).default([]),
+  forwardedProps: z.looseObject({}).nullish(),
+  resume: z
+    .array(
+      z.object({ interruptId: z.string(), status: z.enum(["resolved", "cancelled"]), payload: z.unknown().optional() }),
+    )
+    .default([]),
+});
+type Request = z.infer<typeof request>;
+
+/** AG-UI. One of Gangway's runs spans several of its runs, with an interrupt between each two. */
+export function agUiRoutes(app: App, hub: Hub): void {
+  app.post("/v1/ag-ui", async (call) => {
+    const body = parsed(request, call.var.body);
+    if (body.tools.length > 0) throw ApiError.unsupported("tools", "tools that run in the client");
+    const signal = call.var.openStream();
+    const stretch = await (body.resume.length > 0 ? resume(hub, call, body) : send(hub, call, body));
+    const ids = { threadId: body.threadId, runId: body.runId };
+    async function* frames(): AsyncGenerator<string> {
+      yield frame({ type: "RUN_STARTED", ...ids });
+      for await (const step of stepsOf(hub, stretch, signal))
+        yield eventsOf(step, stretch.run, ids)
+          .map((event) => frame(event))
+          .join("");
+    }
+    return stream(call, {
+      signal,
+      frames: frames(),
+      broken: ({ message }) => frame({ type: "RUN_ERROR", message, code: "stream" }),
+    });
+  });
+
+  app.post("/v1/ag-ui/:id/cancel", (call) => cancel(hub, call));
+}
+
+function send(hub: Hub, call: Call, { threadId, messages, context, forwardedProps }: Request): Promise<Stretch> {
+  const last = messages.at(-1);
+  if (last?.role !== "user")
+    throw ApiError.badField("messages", "They must end with the user's, unless resume answers an interrupt.");
+  const system = messages.filter(({ role }) => role === "system" || role === "developer");
+  return say(hub, call, {
+    thread: threadId,
+    field: "threadId",
+    agent: agentChoice(call, forwardedProps?.agent, forwardedProps?.model),
+    instructions: system.map((one) => textAt(one, "content")).join("\n\n"),
+    content: [
+      ...context.map(({ description, value }) => textBlock(`${description}:\n${value}`)),
+      ...contentOf(last.content),
+    ],
+    key: last.id,
+  });
+}
+
+async function resume(hub: Hub, call: Call, body: Request): Promise<Stretch> {
+  const answers = body.resume.map(({ interruptId: ticket, status, payload }) => {
+    const { approved, reason } =
+      status === "cancelled" ? { approved: false } : parsed(z.object({ payload: approval }), { payload }).payload;
+    return { ticket, allows: approved, reason };
+  });
+  const answered = new Set(body.messages.map(({ toolCallId }) => toolCallId));
+  const known = body.messages
+    .flatMap(({ toolCalls }) => toolCalls ?? [])
+    .map(({ id }): [string, boolean] => [id, !answered.has(id)]);
+  // Its client must close each interrupt before it can say anything else, and a new message withdraws the ticket.
+  const saysMore =
+    body.messages.at(-1)?.role === "user" &&
+    body.resume.every(({ status }) => status === "cancelled") &&
+    known.length > 0;
+  return saysMore ? send(hub, call, body) : answer(hub, call, body.threadId, answers, known);
+}
+
+function contentOf(content: unknown): Content {
+  if (typeof content === "string") return [textBlock(content)];
+  return parsed(z.object({ content: z.array(part) }), { content }).content.map(
+    ({ type, text = "", source, metadata }) => {
+      if (type === "text") return textBlock(text);
+      if (!source) throw ApiError.unsupported("messages", `a part of type "${type}"`);
+      const bytes = source.type === "data" ? { base64: source.value } : { url: source.value };
+      return attachment({ ...bytes, mimeType: source.mimeType, name: textAt(metadata, "filename") }, "messages");
+    },
+  );
+}
+
+function eventsOf(step: Step, run: string, ids: JsonObject): JsonObject[] {
+  switch (step.step) {
+    case "open":
+    case "more":
+    case "close": {
+      const messageId = `${run}-${step.id}`;
+      const kind = step.speech === "text" ? "TEXT_MESSAGE" : "REASONING_MESSAGE";
+      const around = (type: string): JsonObject[] => (step.speech === "text" ? [] : [{ type, messageId }]);
+      if (step.step === "more") return [{ type: `${kind}_CONTENT`, messageId, delta: step.text }];
+      if (step.step === "close") return [{ type: `${kind}_END`, messageId }, ...around("REASONING_END")];
+      return [
+        ...around("REASONING_START"),
+        { type: `${kind}_START`, messageId, role: step.speech === "text" ? "assistant" : "reasoning" },
+      ];
+    }
+    case "call":
+      return [
+        { type: "TOOL_CALL_START", toolCallId: step.id, toolCallName: step.name },
+        { type: "TOOL_CALL_ARGS", toolCallId: step.id, delta: JSON.stringify(step.input) },
+        { type: "TOOL_CALL_END", toolCallId: step.id },
+      ];
+    case "result": {
+      const content = step.outcome === "ok" ? step.output : `${step.outcome}: ${step.output}`;
+      return [{ type: "TOOL_CALL_RESULT", messageId: `${step.id}-result`, toolCallId: step.id, role: "tool", content }];
+    }
+    case "ask": {
+      const { ticket: id, call, expiresAt } = step.asked;
+      const interrupt = {
+        id,
+        reason: "tool_call",
+        message: labelOf(call),
+        toolCallId: step.id,
+        expiresAt,
+        responseSchema: z.toJSONSchema(approval),
+      };
+      return [{ type: "RUN_FINISHED", ...ids, outcome: { type: "interrupt", interrupts: [interrupt] } }];
+    }
+    case "notice":
+      return [{ type: "CUSTOM", name: "notice", value: { text: step.text } }];
+    case "plan":
+      return [{ type: "CUSTOM", name: "plan", value: { entries: step.entries } }];
+    case "end": {
+      const { outcome } = step.ended;
+      const trouble = troubleOf(step.ended);
+      const finished =
+        outcome === "cancelled"
+          ? { outcome: { type: outcome } }
+          : { outcome: { type: "success" }, result: { outcome } };
+      return [trouble ? { type: "RUN_ERROR", ...trouble } : { type: "RUN_FINISHED", ...ids, ...finished }];
+    }
+  }
+}

@@ -1,0 +1,180 @@
+import { type CallToolResult, createMcpHandler, McpServer, type ServerContext } from "@modelcontextprotocol/server";
+import * as z from "zod";
+import { textBlock } from "../../core/content.ts";
+import type { JsonObject } from "../../core/json.ts";
+import { VERSION } from "../../core/version.ts";
+import type { Found, Hub } from "../../service/hub/hub.ts";
+import { offeredModels } from "../../service/hub/offers.ts";
+import { attachment } from "../http/attachments.ts";
+import type { App, Call } from "../http/call.ts";
+import { Steps, toolUse, troubleOf } from "../http/steps.ts";
+
+/** Below the minute after which clients give up. */
+const USUAL_WAIT_SECONDS = 45;
+const RESULT_CHARS = 100_000;
+
+const session = z.string().describe("The session's id");
+const waitSeconds = z.number().min(0).max(3600).default(USUAL_WAIT_SECONDS).describe("How long to wait for the run");
+const key = z.string().optional().describe("With the same key, a repeated call changes nothing");
+const file = z.object({ name: z.string().optional(), mimeType: z.string(), data: z.string().describe("base64") });
+
+/** MCP has no agent sessions, so these tools are Gangway's own. They need no state of the connection. */
+export function mcpRoutes(app: App, hub: Hub): void {
+  app.all("/v1/mcp", (call) => {
+    const signal = call.var.openStream();
+    const handler = createMcpHandler(() => toolsFor(hub, call, signal));
+    signal.addEventListener("abort", () => void handler.close().catch(() => {}));
+    return handler.fetch(call.req.raw, { parsedBody: call.var.body });
+  });
+}
+
+function toolsFor(hub: Hub, call: Call, left: AbortSignal): McpServer {
+  const { caller } = call.var;
+  const server = new McpServer({ name: "gangway", version: VERSION });
+  const tool = <T extends z.ZodObject>(
+    name: string,
+    description: string,
+    inputSchema: T,
+    act: (input: z.infer<T>, context: ServerContext) => Promise<JsonObject>,
+  ): void => {
+    server.registerTool(
+      name,
+      { description, inputSchema: inputSchema as z.ZodObject },
+      async (input, context): Promise<CallToolResult> => {
+        const result = await act(input as z.infer<T>, context).catch(
+          (error): JsonObject => ({ error: { message: call.var.explain(error).message } }),
+        );
+        return {
+          content: [{ type: "text", text: JSON.stringify(result) }],
+          structuredContent: result,
+          isError: result.error !== undefined,
+        };
+      },
+    );
+  };
+  const named = async (id: string): Promise<Found> => {
+    const found = await hub.directory.require(caller, id);
+    call.set("session", found.name);
+    return found;
+  };
+  const report = (
+    found: Found,
+    run: string,
+    afterSeq: number,
+    seconds: number,
+    context: ServerContext,
+  ): Promise<JsonObject> => {
+    const signal = AbortSignal.any([left, context.mcpReq.signal, AbortSignal.timeout(Math.ceil(seconds * 1000))]);
+    return follow(hub, found, run, afterSeq, signal, context);
+  };
+
+  tool("agents", "Lists the coding agents and models that start can take.", z.object({}), async () => ({
+    agents: offeredModels(hub.engine.context, caller),
+  }));
+  const starting = z.object({
+    agent: z.string().optional().describe("An agent's id, or <model>;provider=<name>;executor=acp:<id>"),
+    repository: z.string().optional().describe("A git URL to clone into its workspace"),
+    ref: z.string().optional(),
+    key,
+  });
+  tool(
+    "start",
+    "Makes a session: a coding agent with a workspace of its own. Then use send.",
+    starting,
+    async ({ agent, repository: url, ref, key }) => {
+      const plan = await hub.directory.planFor(caller, agent ?? call.req.query("agent"), "agent");
+      const found = await hub.directory.create(caller, {
+        plan,
+        field: "agent",
+        key,
+        repository: url ? { url, ref, field: "repository" } : undefined,
+      });
+      return { session: found.name, ...(await hub.directory.describe(found)) };
+    },
+  );
+  const sending = z.object({ session, text: z.string(), files: z.array(file).default([]), key, waitSeconds });
+  const reports =
+    'It reports what the agent did, and a state: "running" (call wait), "waiting" (call answer), or how the run ended.';
+  tool("send", `Gives a session's agent a message. ${reports}`, sending, async (input, context) => {
+    const found = await named(input.session);
+    const files = input.files.map(({ data, ...rest }) => attachment({ ...rest, base64: data }, "files"));
+    const { run, afterSeq } = await hub.send(caller, found, [...files, textBlock(input.text)], input.key);
+    return report(await named(found.name), run, afterSeq, input.waitSeconds, context);
+  });
+  const waiting = z.object({
+    session,
+    cursor: z.number().int().min(0).optional().describe("From the last report"),
+    waitSeconds,
+  });
+  tool("wait", `Waits for a session's latest run. ${reports}`, waiting, async (input, context) => {
+    const found = await named(input.session);
+    const [run] = await hub.runs(found, 1);
+    if (!run) return { session: found.name, state: "new" };
+    return report(found, run.id, Math.max(input.cursor ?? 0, run.firstSeq - 1), input.waitSeconds, context);
+  });
+  const answering = z.object({ ticket: z.string(), approved: z.boolean(), reason: z.string().optional(), waitSeconds });
+  tool(
+    "answer",
+    `Allows or denies the tool call that a run waits on. ${reports}`,
+    answering,
+    async (input, context) => {
+      const ticket = await hub.ticket(caller, input.ticket);
+      await hub.answer(caller, ticket, input.approved, input.reason);
+      return report(await named(ticket.session), ticket.run, ticket.seq, input.waitSeconds, context);
+    },
+  );
+  tool("cancel", "Ends a session's open run.", z.object({ session }), async (input) => ({
+    cancelled: await hub.runner.cancel(await named(input.session)),
+  }));
+  return server;
+}
+
+/** Follows a run until it ends or waits, or the time or the room is up. Text also goes out as progress. */
+async function follow(
+  hub: Hub,
+  found: Found,
+  run: string,
+  afterSeq: number,
+  signal: AbortSignal,
+  { mcpReq }: ServerContext,
+): Promise<JsonObject> {
+  const steps = new Steps(false);
+  const progressToken = mcpReq._meta?.progressToken;
+  const tools = new Map<string, JsonObject>();
+  const notices: string[] = [];
+  let [text, cursor, chars] = ["", afterSeq, 0];
+  const result = (state: string, more: JsonObject = {}): JsonObject => ({
+    session: found.name,
+    run,
+    state,
+    text,
+    tools: [...tools.values()],
+    notices,
+    cursor,
+    ...more,
+  });
+  for await (const event of hub.stretch(found, run, afterSeq, signal)) {
+    for (const step of steps.push(event)) {
+      chars += JSON.stringify(step).length;
+      if (step.step === "open" && step.speech === "text" && text) text += "\n\n";
+      if (step.step === "call") tools.set(step.id, { name: step.name, input: step.input });
+      if (step.step === "result")
+        tools.set(step.id, { ...tools.get(step.id), outcome: step.outcome, output: step.output });
+      if (step.step === "notice") notices.push(step.text);
+      // Their cursor stays before the event, so that waiting again gives the same state.
+      if (step.step === "ask")
+        return result("waiting", { approval: { ticket: step.asked.ticket, ...toolUse(step.asked.call) } });
+      if (step.step === "end") return result(step.ended.outcome, { error: troubleOf(step.ended) });
+      if (step.step !== "more" || step.speech !== "text") continue;
+      text += step.text;
+      if (progressToken === undefined) continue;
+      await mcpReq.notify({
+        method: "notifications/progress",
+        params: { progressToken, progress: event.seq, message: step.text },
+      });
+    }
+    cursor = event.seq;
+    if (chars > RESULT_CHARS) break;
+  }
+  return result("running");
+}

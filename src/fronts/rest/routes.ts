@@ -1,0 +1,243 @@
+import { Readable } from "node:stream";
+import * as z from "zod";
+import { ApiError, ERROR_TYPES } from "../../core/api-error.ts";
+import { textBlock } from "../../core/content.ts";
+import type { LedgerEvent } from "../../core/events.ts";
+import { LIMITS } from "../../core/limits.ts";
+import type { Found, Hub, Ticket } from "../../service/hub/hub.ts";
+import { offeredModels } from "../../service/hub/offers.ts";
+import { attachment } from "../http/attachments.ts";
+import { type App, type Call, frame, stream } from "../http/call.ts";
+import { Api } from "./api.ts";
+import * as shape from "./schemas.ts";
+
+/** Many readers get the same event. */
+const frames = new WeakMap<LedgerEvent, string>();
+
+function frameOf(event: LedgerEvent): string {
+  const text = frames.get(event) ?? frame(event, undefined, event.seq);
+  frames.set(event, text);
+  return text;
+}
+
+/** Gangway's own API: the ledger as it is. */
+export function restRoutes(app: App, hub: Hub): void {
+  const { directory, runner, workspaces } = hub;
+  const api = new Api(app);
+  const named = async (call: Call): Promise<Found> => {
+    const found = await directory.require(call.var.caller, call.req.param("id") ?? "");
+    call.set("session", found.name);
+    return found;
+  };
+  const folderOf = ({ served }: Found): NonNullable<Found["served"]> => {
+    if (served) return served;
+    throw new ApiError(403, "This session's workspace is a folder of the host's, which the server does not serve.");
+  };
+
+  api.json(
+    "get",
+    "/agents",
+    { summary: "The agents on offer, with their models", gives: shape.listOf(shape.agent) },
+    async (call) => ({
+      data: offeredModels(hub.engine.context, call.var.caller).map(({ agent: id, title, provider = null, models }) => ({
+        id,
+        title,
+        provider,
+        models,
+      })),
+    }),
+  );
+
+  api.json(
+    "post",
+    "/sessions",
+    { summary: "Makes a session, with its workspace", body: shape.newSession, gives: shape.session },
+    async (call, { body }) => {
+      const { caller } = call.var;
+      const { selection, ...terms } = await directory.planFor(caller, body.agent, "agent");
+      const plan = {
+        ...terms,
+        approve: body.approve ?? terms.approve,
+        selection: { ...selection, instructions: body.instructions ?? selection.instructions },
+      };
+      const repository = body.repository && { ...body.repository, field: "repository" };
+      return directory.describe(
+        await directory.create(caller, { plan, field: "agent", repository, key: call.req.header("idempotency-key") }),
+      );
+    },
+  );
+  api.json(
+    "get",
+    "/sessions",
+    { summary: "Lists sessions, newest first", query: shape.page, gives: shape.listOf(shape.session) },
+    async (call, { query }) => ({
+      data: await Promise.all(
+        (await directory.list(call.var.caller, query.limit, query.offset)).map((found) => directory.describe(found)),
+      ),
+    }),
+  );
+  api.json("get", "/sessions/{id}", { summary: "One session", gives: shape.session }, async (call) =>
+    directory.describe(await named(call)),
+  );
+  api.json(
+    "delete",
+    "/sessions/{id}",
+    { summary: "Deletes a session, with the workspace that the server made", gives: shape.nothing },
+    async (call) => {
+      await hub.remove(await named(call));
+      return {};
+    },
+  );
+
+  api.json(
+    "post",
+    "/sessions/{id}/messages",
+    { summary: "Starts a run, or joins the open one", body: shape.newMessage, gives: shape.accepted },
+    async (call, { body }) => {
+      const files = body.files.map(({ data, ...rest }) => attachment({ ...rest, base64: data }, "files"));
+      return hub.send(
+        call.var.caller,
+        await named(call),
+        [...files, textBlock(body.text)],
+        call.req.header("idempotency-key"),
+        body.mode,
+      );
+    },
+  );
+  api.json(
+    "delete",
+    "/sessions/{id}/messages/{message}",
+    { summary: "Withdraws a queued message", gives: shape.nothing },
+    async (call) => {
+      if (await runner.withdraw(await named(call), call.req.param("message") ?? "")) return {};
+      throw new ApiError(409, "That message is not in this server's queue. The agent may have it already.");
+    },
+  );
+  api.json(
+    "post",
+    "/sessions/{id}/cancel",
+    { summary: "Ends the open run", gives: z.object({ cancelled: z.boolean() }) },
+    async (call) => ({
+      cancelled: await runner.cancel(await named(call)),
+    }),
+  );
+  api.json(
+    "get",
+    "/sessions/{id}/runs",
+    { summary: "Lists runs, newest first", query: shape.page, gives: shape.listOf(shape.run) },
+    async (call, { query }) => ({
+      data: await hub.runs(await named(call), query.limit, query.offset),
+    }),
+  );
+  api.json(
+    "get",
+    "/runs/{id}",
+    { summary: "One run", gives: shape.run },
+    async (call) => (await hub.run(call.var.caller, call.req.param("id") ?? "")).run,
+  );
+
+  api.json(
+    "get",
+    "/sessions/{id}/events",
+    { summary: "The events after a position", query: shape.cursor, gives: shape.events },
+    async (call, { query }) => {
+      const found = await named(call);
+      const data: LedgerEvent[] = [];
+      let chars = 0;
+      for await (const event of hub.history(found, query.after)) {
+        chars += JSON.stringify(event).length;
+        if (data.push(event) === query.limit || chars > LIMITS.pageChars) break;
+      }
+      const after = data.at(-1)?.seq ?? query.after;
+      return { data, after, hasMore: after < found.lastSeq };
+    },
+  );
+  const following = {
+    summary: "Follows the events after a position, or after Last-Event-ID",
+    query: shape.cursor.pick({ after: true }),
+    type: "text/event-stream",
+  };
+  api.raw("get", "/sessions/{id}/events/stream", following, async (call, { query }) => {
+    const found = await named(call);
+    const last = call.req.header("last-event-id");
+    if (last !== undefined && !/^\d{1,12}$/.test(last))
+      throw ApiError.badField("Last-Event-ID", "It must be an event's seq.");
+    const signal = call.var.openStream();
+    async function* all(): AsyncGenerator<string> {
+      for await (const event of hub.watch(found, Number(last ?? query.after), signal)) yield frameOf(event);
+    }
+    return stream(call, {
+      signal,
+      frames: all(),
+      broken: ({ status, message }) => frame({ type: ERROR_TYPES[status], message }, "error"),
+    });
+  });
+
+  const shown = ({ seq: _, ...ticket }: Ticket): z.infer<typeof shape.ticket> => ticket;
+  api.json(
+    "get",
+    "/tickets",
+    { summary: "The tickets that wait", query: shape.inSession, gives: shape.listOf(shape.ticket) },
+    async (call, { query }) => {
+      const session =
+        query.session === undefined ? undefined : (await directory.require(call.var.caller, query.session)).name;
+      return { data: (await hub.tickets(call.var.caller, session)).map(shown) };
+    },
+  );
+  api.json(
+    "post",
+    "/tickets/{id}/answer",
+    { summary: "Allows or denies a call", body: shape.answer, gives: shape.ticket },
+    async (call, { body }) => {
+      const ticket = await hub.ticket(call.var.caller, call.req.param("id") ?? "");
+      call.set("session", ticket.session);
+      await hub.answer(call.var.caller, ticket, body.approved, body.reason);
+      return shown(await hub.ticket(call.var.caller, ticket.ticket));
+    },
+  );
+
+  const BYTES = "application/octet-stream";
+  const read = async (call: Call): Promise<Response> => {
+    const { workspace } = folderOf(await named(call));
+    call.var.openStream();
+    const entry = await workspaces.read(workspace, call.req.param("path") ?? "");
+    if ("entries" in entry) return call.json(entry);
+    const body = entry.file.createReadStream();
+    call.env.outgoing.once("close", () => body.destroy());
+    return call.body(Readable.toWeb(body) as ReadableStream, 200, {
+      "content-type": BYTES,
+      "content-disposition": "attachment",
+    });
+  };
+  api.raw("get", "/sessions/{id}/files", { summary: "The entries of the workspace", type: "application/json" }, read);
+  api.raw(
+    "get",
+    "/sessions/{id}/files/{path}",
+    { summary: "A file of the workspace, or a folder's entries", type: BYTES },
+    read,
+  );
+  api.json(
+    "put",
+    "/sessions/{id}/files/{path}",
+    { summary: "Puts a file into the workspace", takes: BYTES, gives: shape.nothing },
+    async (call) => {
+      const { workspace } = folderOf(await named(call));
+      call.var.openStream();
+      await workspaces.write(workspace, call.req.param("path") ?? "", call.env.incoming);
+      return {};
+    },
+  );
+  api.raw(
+    "get",
+    "/sessions/{id}/diff",
+    { summary: "All that has changed in the workspace, as a git patch", type: "text/x-diff" },
+    async (call) => {
+      const found = await named(call);
+      const { workspace, base } = folderOf(found);
+      const patch = await workspaces.diff(workspace, found.selection.sandbox, base);
+      return call.body(new Uint8Array(patch), 200, { "content-type": "text/x-diff" });
+    },
+  );
+
+  app.get("/api/openapi.json", (call) => call.json(api.document));
+}

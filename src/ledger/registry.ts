@@ -1,0 +1,140 @@
+import type { Kysely, Selectable } from "kysely";
+import type { JsonObject } from "../core/json.ts";
+import { isStorable, type Tables } from "./tables.ts";
+
+export interface TokenRecord {
+  id: string;
+  name: string;
+  isAdmin: boolean;
+  agents?: string[];
+  maxRuns?: number;
+  maxTokens?: number;
+  /** Model tokens, over all the sessions that it has had. */
+  usedTokens: number;
+  createdAt: number;
+  revokedAt: number | null;
+}
+
+/** Something that a caller has published. It never changes. */
+export interface Resource<T = JsonObject> {
+  id: string;
+  owner: string;
+  createdAt: number;
+  data: T;
+}
+
+/** What the server keeps beside the history: access tokens, who owns a session, and what has been published. */
+export class Registry {
+  constructor(private readonly db: Kysely<Tables>) {}
+
+  async addToken(hash: string, { id, createdAt, usedTokens, revokedAt, ...data }: TokenRecord): Promise<void> {
+    const row = {
+      id,
+      hash,
+      created_at: createdAt,
+      used: usedTokens,
+      revoked_at: revokedAt,
+      data: JSON.stringify(data),
+    };
+    await this.db.insertInto("tokens").values(row).execute();
+  }
+
+  async token(by: "id" | "hash", value: string): Promise<TokenRecord | undefined> {
+    const row = await this.db.selectFrom("tokens").selectAll().where(by, "=", value).executeTakeFirst();
+    return row && toToken(row);
+  }
+
+  async tokens(): Promise<TokenRecord[]> {
+    return (await this.db.selectFrom("tokens").selectAll().orderBy("created_at").execute()).map(toToken);
+  }
+
+  async revokeToken(id: string): Promise<void> {
+    await this.db.updateTable("tokens").set({ revoked_at: Date.now() }).where("id", "=", id).execute();
+  }
+
+  /** Comes before the session itself, so that no session is ever without its owner. */
+  async addServed(session: string, owner: string, value: object): Promise<void> {
+    const row = { owner, data: JSON.stringify(value) };
+    const insert = this.db.insertInto("served").values({ session, ...row, input_tokens: 0, output_tokens: 0 });
+    await insert.onConflict((conflict) => conflict.column("session").doUpdateSet(row)).execute();
+  }
+
+  /** Nothing, for a session that the server did not make. */
+  async served<T>(
+    session: string,
+  ): Promise<(T & { owner: string; inputTokens: number; outputTokens: number }) | undefined> {
+    const row = await this.db.selectFrom("served").selectAll().where("session", "=", session).executeTakeFirst();
+    return (
+      row && {
+        ...JSON.parse(row.data),
+        owner: row.owner,
+        inputTokens: row.input_tokens,
+        outputTokens: row.output_tokens,
+      }
+    );
+  }
+
+  /** One page of names, newest first: of one owner's sessions, or of all. */
+  async sessionNames(owner: string | undefined, limit: number, offset: number): Promise<string[]> {
+    let query = this.db.selectFrom("sessions").leftJoin("served", "served.session", "sessions.name").select("name");
+    if (owner !== undefined) query = query.where("owner", "=", owner);
+    const rows = await query.orderBy("created_at", "desc").orderBy("name").limit(limit).offset(offset).execute();
+    return rows.map(({ name }) => name);
+  }
+
+  async openRunCount(owner: string): Promise<number> {
+    const query = this.db.selectFrom("runs").innerJoin("served", "served.session", "runs.session").select("id");
+    return (await query.where("outcome", "is", null).where("owner", "=", owner).execute()).length;
+  }
+
+  /** How far each of these sessions has come. One that has been deleted is absent. */
+  heads(names: string[]): Promise<{ name: string; key: string; last_seq: number }[]> {
+    return this.db.selectFrom("sessions").select(["name", "key", "last_seq"]).where("name", "in", names).execute();
+  }
+
+  async addResource(kind: string, { id, owner, createdAt, data }: Resource<object>): Promise<void> {
+    const row = { id, kind, owner, created_at: createdAt, data: JSON.stringify(data) };
+    await this.db.insertInto("resources").values(row).execute();
+  }
+
+  /** Newest first. */
+  async resources<T>(
+    kind: string,
+    where: { owner?: string; id?: string },
+    limit = 1,
+    offset = 0,
+  ): Promise<Resource<T>[]> {
+    if (where.id !== undefined && !isStorable(where.id)) return [];
+    let query = this.db.selectFrom("resources").selectAll().where("kind", "=", kind);
+    if (where.owner !== undefined) query = query.where("owner", "=", where.owner);
+    if (where.id !== undefined) query = query.where("id", "=", where.id);
+    const rows = await query.orderBy("created_at", "desc").orderBy("id").limit(limit).offset(offset).execute();
+    return rows.map(({ id, owner, created_at, data }) => ({
+      id,
+      owner,
+      createdAt: created_at,
+      data: JSON.parse(data),
+    }));
+  }
+}
+
+/** Adds a model call's tokens to its session and to that session's owner, in the event's own transaction. */
+export async function countUsage(tx: Kysely<Tables>, session: string, input: number, output: number): Promise<void> {
+  // An agent reports these, so they may be anything.
+  const [read = 0, written = 0] = [input, output].map((count) =>
+    Number.isSafeInteger(count) && count > 0 ? Math.min(count, 2 ** 31) : 0,
+  );
+  const [served] = await tx
+    .updateTable("served")
+    .set((row) => ({ input_tokens: row("input_tokens", "+", read), output_tokens: row("output_tokens", "+", written) }))
+    .where("session", "=", session)
+    .returning("owner")
+    .execute();
+  if (!served) return;
+  const update = tx.updateTable("tokens").set((row) => ({ used: row("used", "+", read + written) }));
+  await update.where("id", "=", served.owner).execute();
+}
+
+function toToken({ id, used, created_at, revoked_at, data }: Selectable<Tables["tokens"]>): TokenRecord {
+  return { id, ...JSON.parse(data), usedTokens: used, createdAt: created_at, revokedAt: revoked_at };
+}

@@ -1,0 +1,86 @@
+import { Hono } from "hono";
+import { routePath } from "hono/route";
+import type { Logger } from "pino";
+import { ApiError, ERROR_TYPES } from "../core/api-error.ts";
+import { messageOf } from "../core/failure.ts";
+import { redact } from "../core/redact.ts";
+import { a2aRoutes, agentCard } from "../fronts/a2a/routes.ts";
+import { agUiRoutes } from "../fronts/ag-ui/routes.ts";
+import { aiSdkRoutes } from "../fronts/ai-sdk/routes.ts";
+import { type App, type HttpEnv, knownError } from "../fronts/http/call.ts";
+import { publishingRoutes } from "../fronts/managed/published.ts";
+import { sessionRoutes } from "../fronts/managed/sessions.ts";
+import { mcpRoutes } from "../fronts/mcp/routes.ts";
+import { restRoutes } from "../fronts/rest/routes.ts";
+import type { Hub } from "../service/hub/hub.ts";
+import { authenticate, checkPlace } from "./access.ts";
+import { readBody } from "./body.ts";
+import type { Metrics } from "./metrics.ts";
+import type { Streams } from "./streams.ts";
+
+export function createApp(hub: Hub, streams: Streams, metrics: Metrics, log: Logger): App {
+  const app = new Hono<HttpEnv>();
+  const explain = (error: unknown): ApiError => {
+    const known = knownError(error);
+    if (!known)
+      log.error({ error: redact(error instanceof Error ? (error.stack ?? "") : messageOf(error)) }, "request failed");
+    return known ?? new ApiError(500, "Gangway failed. Its log has the cause.");
+  };
+
+  // Probes come by any name, and too often to log.
+  app.get("/healthz", (call) => call.text("ok\n"));
+  app.get("/readyz", async (call) => {
+    const isReady =
+      !hub.runner.isDraining &&
+      (await hub.engine.find("").then(
+        () => true,
+        () => false,
+      ));
+    return call.text(isReady ? "ok\n" : "not ready\n", isReady ? 200 : 503);
+  });
+
+  app.use(async (call, next) => {
+    const start = performance.now();
+    call.set("explain", explain);
+    call.env.outgoing.setHeader("x-content-type-options", "nosniff");
+    await next();
+    // The route and not the address, which is the caller's text.
+    const [method, route, status] = [call.req.method, routePath(call), call.res.status];
+    metrics.request(method, route, status);
+    const { caller, session } = call.var;
+    log.info(
+      { method, route, status, ms: Math.round(performance.now() - start), token: caller?.name, session },
+      "request",
+    );
+  });
+  app.use(checkPlace(hub));
+  app.get("/.well-known/agent-card.json", (call) => {
+    const scheme = call.req.header("x-forwarded-proto") === "https" ? "https" : "http";
+    return call.json(agentCard(`${scheme}://${call.req.header("host")}`));
+  });
+  app.use(authenticate(hub, streams), readBody);
+
+  app.get("/metrics", async (call) => {
+    if (!call.var.caller.isAdmin) throw new ApiError(403, "This needs an admin token.");
+    return call.text(await metrics.registry.metrics(), 200, { "content-type": metrics.registry.contentType });
+  });
+  for (const mount of [restRoutes, publishingRoutes, sessionRoutes, aiSdkRoutes, agUiRoutes, a2aRoutes, mcpRoutes])
+    mount(app, hub);
+
+  app.notFound(() => {
+    throw new ApiError(404, "Gangway does not have this route.");
+  });
+  app.onError((thrown, call) => {
+    const { status, message, retryAfterSeconds } = explain(thrown);
+    // One client repeats a 409 or a 500 by itself, with no key.
+    call.header(
+      ...((retryAfterSeconds ? ["retry-after", String(retryAfterSeconds)] : ["x-should-retry", "false"]) as [
+        string,
+        string,
+      ]),
+    );
+    if (status === 401) call.header("www-authenticate", "Bearer");
+    return call.json({ type: "error", error: { type: ERROR_TYPES[status], message } }, status);
+  });
+  return app;
+}

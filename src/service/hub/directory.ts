@@ -1,0 +1,240 @@
+import { createHash } from "node:crypto";
+import { ApiError } from "../../core/api-error.ts";
+import { messageOf, Refusal } from "../../core/failure.ts";
+import type { JsonObject } from "../../core/json.ts";
+import { agentSelector, type Network } from "../../core/selection.ts";
+import type { SessionRecord } from "../../ledger/ledger.ts";
+import type { Resource } from "../../ledger/registry.ts";
+import { isHeld } from "../../runs/claims.ts";
+import { newSessionName } from "../../runs/request.ts";
+import { tiers } from "../../sandbox/index.ts";
+import type { AdmitOptions, Engine, SessionSummary } from "../engine.ts";
+import { removeFolder } from "../removal.ts";
+import { Locks } from "./locks.ts";
+import { offeredModels, offeredTo, type Plan, select, selectorOf } from "./offers.ts";
+import type { Caller } from "./tokens.ts";
+import type { Repository, Workspaces } from "./workspaces.ts";
+
+const THREAD_ID = /^[!-~]{1,100}$/;
+
+/** What the server keeps of a session that it has made. */
+export interface Served extends Omit<Plan, "selection"> {
+  /** As it was made: someone at a terminal can move the session to a folder of their own. */
+  workspace: string;
+  /** The commit that its workspace began at, or empty. */
+  base: string;
+  /** Whether its caller may let it reach another host. */
+  widens: boolean;
+  /** The front's own facts about it. */
+  about: JsonObject;
+}
+
+/** A session that a caller may see. */
+export interface Found extends SessionRecord {
+  served: (Served & { owner: string; inputTokens: number; outputTokens: number }) | undefined;
+}
+
+export interface Description {
+  id: string;
+  title: string | null;
+  state: SessionSummary["state"];
+  /** The open run. */
+  run: string | null;
+  runtime: string;
+  selector: string;
+  model: string | null;
+  provider: string | null;
+  credential: "own" | "managed";
+  sandbox: string;
+  network: Network;
+  lastSeq: number;
+  createdAt: string;
+  updatedAt: string;
+}
+
+export interface Founding {
+  plan: Plan;
+  /** The request's field that a refusal is about. */
+  field: string;
+  repository?: Repository & { field: string };
+  about?: JsonObject;
+  /** With the same key, the caller gets the same session. */
+  key?: string;
+}
+
+export interface Published {
+  plan: Plan;
+  about: JsonObject;
+}
+
+/** Finds, makes and describes sessions and published things, each only for those who may see it. */
+export class Directory {
+  readonly #locks = new Locks();
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly workspaces: Workspaces,
+  ) {}
+
+  /** By its name, or by the id that the caller's client gave its thread. */
+  async find(caller: Caller, id: string): Promise<Found | undefined> {
+    const { ledger } = this.engine.context;
+    for (const name of new Set([id, nameFor(caller, id)])) {
+      const record = await ledger.session(name);
+      const served = record && (await ledger.registry.served<Served>(name));
+      if (record && (caller.isAdmin || served?.owner === caller.id)) return { ...record, served };
+    }
+    return undefined;
+  }
+
+  async require(caller: Caller, id: string): Promise<Found> {
+    const found = await this.find(caller, id);
+    if (found) return found;
+    throw new ApiError(404, `There is no session "${id}".`);
+  }
+
+  /** The id by which the caller's own client knows a session. */
+  threadId(caller: Caller, { name }: Found): string {
+    const prefix = nameFor(caller, "");
+    return name.startsWith(prefix) ? name.slice(prefix.length) : name;
+  }
+
+  async list(caller: Caller, limit: number, offset: number): Promise<Found[]> {
+    const names = await this.engine.context.ledger.registry.sessionNames(ownerFilter(caller), limit, offset);
+    return (await Promise.all(names.map((name) => this.find(caller, name)))).flatMap((found) => found ?? []);
+  }
+
+  /** `choice` is a published agent's id, a selector, or nothing for the server's default. */
+  async planFor(caller: Caller, choice: string | undefined, field: string): Promise<Plan> {
+    const { context } = this.engine;
+    const published = choice?.startsWith("agent_") && (await this.resource<Published>(caller, "agent", choice));
+    if (published) return published.data.plan;
+    const [only, other] = choice || context.config.serve.default ? [] : offeredModels(context, caller);
+    const selector = choice || context.config.serve.default || (other ? undefined : only?.agent);
+    if (!selector)
+      throw ApiError.badField(field, "Name an agent, such as executor=acp:claude. This server has no default.");
+    return { selection: select(context, caller, selector, field), approve: "ask" };
+  }
+
+  /** Proves that a plan can run here, and leaves nothing behind. */
+  async prove(plan: Plan, field: string): Promise<void> {
+    const workspace = await this.workspaces.make();
+    await this.#admit(plan, workspace, field).finally(() => removeFolder(workspace));
+  }
+
+  create(caller: Caller, founding: Founding): Promise<Found> {
+    const { key } = founding;
+    const id =
+      key === undefined
+        ? newSessionName()
+        : createHash("sha256").update(`${caller.id} ${key}`).digest("hex").slice(0, 16);
+    return this.#findOrMake(caller, id, id, async () => founding);
+  }
+
+  /** The session of a client's own thread id. It is made at the first message. */
+  async thread(caller: Caller, id: string, field: string, founding: () => Promise<Founding>): Promise<Found> {
+    const found = await this.find(caller, id);
+    if (!found && !THREAD_ID.test(id))
+      throw ApiError.badField(field, "It needs 1 to 100 ASCII characters, with no space.");
+    return found ?? this.#findOrMake(caller, id, nameFor(caller, id), founding);
+  }
+
+  async describe(found: Found): Promise<Description> {
+    const { ledger, config } = this.engine.context;
+    const { name, selection, served } = found;
+    const [last] = await ledger.work.runs({ session: name }, 1);
+    const isOpen = last?.outcome === null;
+    const waits = isOpen && (await ledger.work.tickets({ session: name })).length > 0;
+    const configured = served?.onlyHosts && config.network === "open" ? "ask" : (config.network ?? "ask");
+    return {
+      id: name,
+      title: found.title,
+      state: waits ? "waiting" : isOpen ? (isHeld(found) ? "running" : "pending") : (last?.outcome ?? "new"),
+      run: isOpen ? last.id : null,
+      runtime: agentSelector(selection.agent),
+      selector: selectorOf(selection),
+      model: selection.model ?? null,
+      provider: selection.provider ?? null,
+      credential: selection.provider ? "managed" : "own",
+      sandbox: selection.sandbox,
+      network: tiers[selection.sandbox].isolated ? configured : "open",
+      lastSeq: found.lastSeq,
+      createdAt: new Date(found.createdAt).toISOString(),
+      updatedAt: new Date(found.updatedAt).toISOString(),
+    };
+  }
+
+  async publish<T extends object>(caller: Caller, kind: string, data: T): Promise<Resource<T>> {
+    const resource = {
+      id: `${kind}_${crypto.randomUUID().replaceAll("-", "")}`,
+      owner: caller.id,
+      createdAt: Date.now(),
+      data,
+    };
+    await this.engine.context.ledger.registry.addResource(kind, resource);
+    return resource;
+  }
+
+  async resource<T>(caller: Caller, kind: string, id: string): Promise<Resource<T>> {
+    const [found] = await this.engine.context.ledger.registry.resources<T>(kind, { owner: ownerFilter(caller), id });
+    if (found) return found;
+    throw new ApiError(404, `There is no ${kind} "${id}".`);
+  }
+
+  resources<T>(caller: Caller, kind: string, limit: number, offset: number): Promise<Resource<T>[]> {
+    return this.engine.context.ledger.registry.resources<T>(kind, { owner: ownerFilter(caller) }, limit, offset);
+  }
+
+  #findOrMake(caller: Caller, id: string, name: string, founding: () => Promise<Founding>): Promise<Found> {
+    const { context } = this.engine;
+    return this.#locks.hold(name, async () => {
+      const found = await this.find(caller, id);
+      if (found) return found;
+      if (await context.ledger.session(name)) throw new ApiError(409, `The id "${id}" cannot be used. Choose another.`);
+      const { plan, field, repository, about = {} } = await founding();
+      const { selection: published, ...terms } = plan;
+      if (!offeredTo(context, caller).includes(published.agent))
+        throw ApiError.badField(field, "That agent is no longer on offer.");
+      // The tier is the operator's to choose, also for an agent that was published under another.
+      const selection = {
+        ...published,
+        sandbox: context.config.catalog.get(published.agent)?.defaults?.sandbox ?? context.config.sandbox,
+      };
+      const workspace = await this.workspaces.make();
+      try {
+        await this.#admit({ ...plan, selection }, workspace, field);
+        const base = repository
+          ? await this.workspaces.clone(workspace, selection.sandbox, repository, repository.field)
+          : "";
+        const served: Served = { ...terms, workspace, base, about, widens: caller.isAdmin && !plan.onlyHosts };
+        await context.ledger.registry.addServed(name, caller.id, served);
+        await context.ledger.createSession(name, workspace, selection);
+      } catch (error) {
+        await removeFolder(workspace);
+        throw error;
+      }
+      return this.require(caller, name);
+    });
+  }
+
+  async #admit({ selection, ...terms }: Plan, cwd: string, field: string): Promise<void> {
+    await this.engine
+      .admit({ agent: selection.agent, cwd }, { ...admitOptions(terms), base: selection })
+      .catch((error) => {
+        throw error instanceof Refusal ? ApiError.badField(field, messageOf(error)) : error;
+      });
+  }
+}
+
+export function admitOptions(terms: Omit<Plan, "selection"> | undefined): AdmitOptions {
+  return { onlyHosts: terms?.onlyHosts, withoutMcp: terms?.withoutMcp };
+}
+
+/** Two tokens' clients may pick the same id, and neither may learn of the other. */
+function nameFor(caller: Caller, id: string): string {
+  return caller.isAdmin ? id : `${caller.id}-${id}`;
+}
+
+function ownerFilter(caller: Caller): string | undefined {
+  return caller.isAdmin ? undefined : caller.id;
+}

@@ -1,0 +1,151 @@
+import { ApiError } from "../../core/api-error.ts";
+import { type Content, checkedContent } from "../../core/content.ts";
+import type { LedgerEvent, SteerMode } from "../../core/events.ts";
+import { Refusal } from "../../core/failure.ts";
+import { LIMITS } from "../../core/limits.ts";
+import type { RunRecord, Ticket } from "../../ledger/work.ts";
+import type { Engine } from "../engine.ts";
+import { removeSession } from "../removal.ts";
+import { Directory, type Found } from "./directory.ts";
+import { Feed } from "./feed.ts";
+import { type Accepted, Runner } from "./runner.ts";
+import type { Caller } from "./tokens.ts";
+import { Workspaces } from "./workspaces.ts";
+
+export type { Resource } from "../../ledger/registry.ts";
+export type { Caller, Found, RunRecord, Ticket };
+
+export interface HubListener {
+  /** Each event that this process stores. */
+  event(event: LedgerEvent): void;
+  /** Trouble that no request is there to hear of. */
+  error(error: unknown, session?: string): void;
+}
+
+/** The engine as the HTTP fronts use it: shared by many callers, each of whom sees only its own. */
+export class Hub {
+  readonly directory: Directory;
+  readonly workspaces: Workspaces;
+  readonly runner: Runner;
+  readonly #feed: Feed;
+  readonly #closing = new AbortController();
+  #tidying: NodeJS.Timeout | undefined;
+
+  constructor(
+    readonly engine: Engine,
+    private readonly listener: HubListener,
+  ) {
+    const { context } = engine;
+    this.workspaces = new Workspaces(context, this.#closing.signal);
+    this.directory = new Directory(engine, this.workspaces);
+    this.runner = new Runner(engine, this.#closing.signal, listener.error);
+    this.#feed = new Feed(context.ledger);
+    context.ledger.onStored = (events) => {
+      this.#feed.publish(events);
+      for (const event of events) listener.event(event);
+      const usage = events.find(({ type }) => type === "usage");
+      if (usage) this.runner.enforceAllowance(usage.session).catch(listener.error);
+    };
+    this.#tidyAfter(0);
+  }
+
+  /** Starts a run, or joins the open one. A file that is neither text nor an image is put into the workspace. */
+  async send(caller: Caller, found: Found, content: Content, key?: string, mode?: SteerMode): Promise<Accepted> {
+    const placed: Content = [];
+    for (const block of checkedContent(content))
+      placed.push(await this.workspaces.place(found.served?.workspace, block));
+    return this.runner.send(caller, found, placed, key, mode);
+  }
+
+  /** The position just before the run that `seq` lies in. */
+  async runStart({ name }: Found, seq: number): Promise<number> {
+    return (await this.engine.context.ledger.work.runStart(name, seq)) - 1;
+  }
+
+  /** Every event after `afterSeq`, now and to come, until the signal fires. */
+  watch(found: Found, afterSeq: number, signal: AbortSignal): AsyncIterable<LedgerEvent> {
+    return this.#feed.watch(found, afterSeq, signal);
+  }
+
+  /** The events that were stored when the session was found. */
+  async *history(found: Found, afterSeq: number): AsyncGenerator<LedgerEvent> {
+    if (afterSeq >= found.lastSeq) return;
+    for await (const event of this.watch(found, afterSeq, this.#closing.signal)) {
+      yield event;
+      if (event.seq >= found.lastSeq) return;
+    }
+  }
+
+  /** A run's events, up to its end or to a ticket that still waits: as far as one request can take it. */
+  async *stretch(found: Found, run: string, afterSeq: number, signal: AbortSignal): AsyncGenerator<LedgerEvent> {
+    for await (const event of this.watch(found, afterSeq, signal)) {
+      if (event.run !== run) continue;
+      const waits = await this.waits(event);
+      // Fronts know a ticket that waits by its expiry.
+      yield event.type === "permission.asked" && !waits ? { ...event, expiresAt: undefined } : event;
+      if (waits || event.type === "run.ended") return;
+    }
+  }
+
+  async waits(event: LedgerEvent): Promise<boolean> {
+    if (event.type !== "permission.asked" || !event.expiresAt) return false;
+    return (await this.engine.context.ledger.work.tickets({ id: event.ticket }))[0]?.decision === null;
+  }
+
+  /** Newest first. */
+  runs({ name }: Found, limit: number, offset: number = 0): Promise<RunRecord[]> {
+    return this.engine.context.ledger.work.runs({ session: name }, limit, offset);
+  }
+
+  async run(caller: Caller, id: string): Promise<{ run: RunRecord; found: Found }> {
+    const [run] = await this.engine.context.ledger.work.runs({ id }, 1);
+    const found = run && (await this.directory.find(caller, run.session));
+    if (run && found?.name === run.session) return { run, found };
+    throw new ApiError(404, `There is no run "${id}".`);
+  }
+
+  /** Those that wait, in one session or in all that the caller sees. */
+  async tickets(caller: Caller, session?: string): Promise<Ticket[]> {
+    const all = await this.engine.context.ledger.work.tickets({ session });
+    const seen = await Promise.all(all.map((one) => this.directory.find(caller, one.session)));
+    return all.filter((one, at) => seen[at]?.name === one.session);
+  }
+
+  /** With `within`, it must be that session's. */
+  async ticket(caller: Caller, id: string, within?: Found): Promise<Ticket> {
+    const [ticket] = await this.engine.context.ledger.work.tickets({ id });
+    const found = ticket && (within ?? (await this.directory.find(caller, ticket.session)));
+    if (ticket && found?.name === ticket.session) return ticket;
+    throw new ApiError(404, `There is no ticket "${id}".`);
+  }
+
+  /** The same answer twice is harmless. Another one is an error, because it has not counted. */
+  async answer(caller: Caller, ticket: Ticket, allows: boolean, reason?: string): Promise<void> {
+    if (await this.runner.answer(caller, ticket, allows, reason)) return;
+    const { decision } = await this.ticket(caller, ticket.ticket);
+    if (decision === (allows ? "allow" : "deny")) return;
+    throw new ApiError(409, `The ticket ${ticket.ticket} no longer waits: its decision is "${decision}".`);
+  }
+
+  async remove({ name }: Found): Promise<void> {
+    await this.runner.release(name);
+    await removeSession(this.engine, name).catch((error) => {
+      throw error instanceof Refusal ? new ApiError(409, "The session is running. Cancel it first.") : error;
+    });
+  }
+
+  /** Lets runs finish for a time, and ends the rest. Readers may go on reading. */
+  async drain(hurry: AbortSignal): Promise<void> {
+    await this.runner.drain(this.engine.context.config.serve.drainMs, hurry);
+    this.#closing.abort();
+    clearTimeout(this.#tidying);
+    await Promise.all([...this.engine.live].map((session) => session.close()));
+  }
+
+  #tidyAfter(delayMs: number): void {
+    this.#tidying = setTimeout(async () => {
+      await this.runner.tidy().catch((error) => this.#closing.signal.aborted || this.listener.error(error));
+      if (!this.#closing.signal.aborted) this.#tidyAfter(LIMITS.tidyMs);
+    }, delayMs);
+  }
+}

@@ -1,0 +1,25 @@
+import { expect, test } from "vitest";
+import { CLIENTS } from "../support/official-clients.ts";
+import { KEY, managedWorld, REAL_AGENTS } from "../support/real-agents.ts";
+import { Served } from "../support/server.ts";
+
+const CASES = CLIENTS.map((client, at) => ({ ...client, agent: REAL_AGENTS[[0, 1, 2, 3, 1, 1][at]] }));
+
+test.each(CASES)("through $name, the real $agent.id does an approved tool turn", async ({ open, agent }) => {
+  const { world, model } = await managedWorld();
+  const served = await Served.start(world);
+  model.answers(agent.shell("echo made > made.txt"), "All done.");
+  const talk = await open(served, `${agent.model};provider=${agent.id};executor=acp:${agent.id}`);
+  const asked = await talk.say("Make the file.");
+  expect([asked.asks, asked.inputs[0].command]).toEqual([true, expect.stringContaining("echo made")]);
+  expect(await talk.answer(true)).toMatchObject({ text: "All done.", asks: false });
+  const [session] = (await served.json("GET /api/sessions")).data;
+  expect(session).toMatchObject({
+    runtime: `acp:${agent.id}`,
+    credential: "managed",
+    sandbox: "namespace",
+    network: "ask",
+  });
+  expect(await (await served.fetch(`GET /api/sessions/${session.id}/files/made.txt`)).text()).toBe("made\n");
+  expect(served.process.stdout).not.toContain(KEY);
+});
