@@ -29,7 +29,7 @@ export async function runErrand(
 ): Promise<{ ok: boolean; output: Buffer; complaint: string }> {
   const scratch = realpathSync(mkdtempSync(join(tmpdir(), "gangway-errand-")));
   // By files in its home, which every tier gives back, and which the agent never sees.
-  const wrapped = `{ (set -e; ${script}) 2>~/said </dev/null && : >~/ok; } | head -c ${LIMITS.errandBytes + 1} >~/output`;
+  const wrapped = `{ (set -e; ${script}) 2>~/said </dev/null; [ $? = 0 ] && : >~/ok; } | head -c ${LIMITS.errandBytes + 1} >~/output`;
   const row: AgentRow = {
     ...{ id: ID, title: "git", programs: [{ name: "/bin/sh" }], args: ["-c", wrapped, "sh", ...args] },
     ...{ tiers: [sandbox], credentials: ["own"], quirks: { needsSessionHome: true, exitGraceMs: 0 } },

@@ -33,7 +33,7 @@ test.each(CLIENTS)(
     let cancelled: Promise<unknown> | undefined;
     const stopped = await talk.say(
       'say("Working."); await next("session/cancel")',
-      () => void (cancelled ??= talk.cancel()),
+      () => { cancelled ??= talk.cancel(); },
     );
     await cancelled;
     expect(stopped).toEqual({ text: "Working.", inputs: [], outputs: [], asks: false });
@@ -101,7 +101,7 @@ test("a disconnect detaches, and the AI SDK's client attaches again", async () =
     served,
     "c",
     undefined,
-    () => void (sent ??= served.fetch("PUT /api/sessions/c/files/go", "")),
+    () => { sent ??= served.fetch("PUT /api/sessions/c/files/go", ""); },
   );
   await later.resumeStream();
   expect(later.messages).toMatchObject([
