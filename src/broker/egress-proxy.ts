@@ -89,8 +89,10 @@ export class EgressProxy {
       headers: { ...endToEnd(request), host: url.host },
       createConnection: socket && ((): Socket => socket),
     });
+    // A fault after the answer's head is reported here too, and ends the answer's own stream.
+    outgoing.on("error", () => {});
     if (response.destroyed) outgoing.destroy();
-    response.once("close", () => outgoing.on("error", () => {}).destroy());
+    response.once("close", () => outgoing.destroy());
     const [answer] = await once(request.pipe(outgoing), "response");
     await pipeline(answer, response.writeHead(answer.statusCode, endToEnd(answer)));
   }

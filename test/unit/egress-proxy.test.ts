@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import { request } from "node:http";
-import { connect } from "node:net";
+import { type RequestListener, request } from "node:http";
+import { connect, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { Doors } from "../../src/broker/doors.ts";
@@ -15,11 +15,13 @@ const ADDRESSES: Record<string, string[]> = {
   "named.test": ["10.0.0.5"],
 };
 
+const echo: RequestListener = async (incoming, response) => {
+  response.end(`${incoming.method} ${incoming.headers.host}${incoming.url} ${await text(incoming)}`);
+};
+
 /** Names are made up, and whatever is dialled is the test's own server. */
-async function egress(env: Record<string, string> = {}) {
-  const origin = await serve(async (incoming, response) => {
-    response.end(`${incoming.method} ${incoming.headers.host}${incoming.url} ${await text(incoming)}`);
-  });
+async function egress(env: Record<string, string> = {}, listener = echo) {
+  const origin = await serve(listener);
   const log: string[] = [];
   const wayOut = new WayOut(env, {
     async resolve(host) {
@@ -55,7 +57,7 @@ async function egress(env: Record<string, string> = {}) {
     );
     return `${answer.statusCode} ${await text(answer)}`;
   };
-  return { log, tunnel, plain };
+  return { log, url, tunnel, plain };
 }
 
 test.each([
@@ -79,6 +81,21 @@ test("plain HTTP goes to the host that was judged, and a denial says why", async
   expect(log.at(-1)).toBe("dial 203.0.113.1:80");
   expect(await plain("http://inward.test/")).toMatch(/^403 .*link-local.*"inward.test:80" to allow_hosts/);
   expect(await plain("/not-a-proxy-request")).toMatch(/^403/);
+});
+
+test.each([
+  ["resets the connection", (socket: Socket) => socket.resetAndDestroy()],
+  ["sends what is not HTTP", (socket: Socket) => socket.write("no chunk\r\n")],
+])("a host that %s in mid-answer ends only that request", async (_, breakOff) => {
+  const sockets: Socket[] = [];
+  const { url, plain } = await egress({}, (incoming, response) => {
+    if (sockets.push(incoming.socket) === 1) response.write("a start");
+    else echo(incoming, response);
+  });
+  const [answer] = await once(request(url, { path: "http://open.test/" }).end(), "response");
+  breakOff(sockets[0] as Socket);
+  await expect(text(answer)).rejects.toThrow("aborted");
+  expect(await plain("http://open.test/")).toMatch(/^200/);
 });
 
 test("the user's proxy is not asked for a name that has an inward address", async () => {
