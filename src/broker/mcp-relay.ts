@@ -5,11 +5,12 @@ import { field, isObject, type JsonObject, parseJson, textAt } from "../core/jso
 import { LIMITS } from "../core/limits.ts";
 import { hideSecrets } from "../core/redact.ts";
 import { Token } from "./token.ts";
-import { readUpTo, send } from "./upstream.ts";
+import { readUpTo, send, type UpstreamRequest } from "./upstream.ts";
 import type { WayOut } from "./way-out.ts";
 
 /** All that the protocol needs. A challenge to sign in is left out: the agent is not to have a login of its own. */
 const PASSED = /^(accept|content-type|cache-control|retry-after|last-event-id|mcp-.*)$/;
+const REDIRECTS: unknown[] = [301, 302, 307, 308];
 
 export interface RemoteServer {
   name: string;
@@ -41,7 +42,7 @@ export class McpRelay {
   constructor(private readonly options: RelayOptions) {}
 
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { servers, wayOut, isCurrent } = this.options;
+    const { servers, isCurrent } = this.options;
     const { method = "", url } = request;
     const server = servers.find((_, index) => url === `/${index}`);
     if (!server || !/^(GET|POST|DELETE)$/.test(method)) return refuse(response, 404, "There is no such MCP server.");
@@ -65,12 +66,26 @@ export class McpRelay {
     const body = Buffer.from(message === undefined ? "" : JSON.stringify(message));
     const type = method === "POST" ? { "content-type": "application/json" } : {};
     const headers = { ...passed(request), ...type, ...server.headers };
-    const reply = await send(wayOut, { url: new URL(server.url), method, headers, body }, agentLeft.signal);
+    const reply = await this.#send({ url: new URL(server.url), method, headers, body }, agentLeft.signal);
     response.writeHead(reply.statusCode ?? 502, passed(reply)).flushHeaders();
     if ((reply.statusCode ?? 502) < 300) return pipeline(reply, response);
     const error = await readUpTo(reply, LIMITS.modelErrorBytes);
     reply.destroy();
     response.end(hideSecrets(error.toString(), this.options.secrets));
+  }
+
+  /** Many servers redirect `/mcp` to `/mcp/`. The agent could not follow, and the bearer is for one origin alone. */
+  async #send(request: UpstreamRequest, signal: AbortSignal): Promise<IncomingMessage> {
+    let { url } = request;
+    for (let redirects = 0; redirects <= LIMITS.mcpRedirects; redirects++) {
+      const reply = await send(this.options.wayOut, { ...request, url }, signal);
+      const { location } = reply.headers;
+      if (location === undefined || !REDIRECTS.includes(reply.statusCode)) return reply;
+      reply.destroy();
+      url = new URL(location, url);
+      if (url.origin !== request.url.origin) throw new Error(`it redirects to ${url.origin}. Name that in its url.`);
+    }
+    throw new Error(`it redirects more than ${LIMITS.mcpRedirects} times.`);
   }
 }
 

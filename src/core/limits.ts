@@ -20,6 +20,7 @@ export const LIMITS = {
   settingsBytes: MiB,
   hostsPerRun: 1000,
   brokerConnections: 512,
+  mcpRedirects: 3,
 
   probeMs: 20_000,
   probeOutputBytes: MiB,

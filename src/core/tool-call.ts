@@ -1,6 +1,8 @@
 import type { ToolCall } from "./events.ts";
 import { field, isObject, textAt } from "./json.ts";
 
+const OWN_CALL = "gangway-";
+
 export interface Diff {
   path: string;
   oldText: string;
@@ -47,6 +49,15 @@ export function labelOf(call: ToolCall): string {
 
 export function isFinished(call: ToolCall): boolean {
   return call.status === "completed" || call.status === "failed";
+}
+
+/** For a question that the broker asks. No agent knows of that call, so none will report its end. */
+export function ownCallId(): string {
+  return OWN_CALL + crypto.randomUUID();
+}
+
+export function isOwnCall({ toolCallId }: ToolCall): boolean {
+  return toolCallId.startsWith(OWN_CALL);
 }
 
 /** Quotes one word for a POSIX shell. */

@@ -4,7 +4,7 @@ import { present } from "../core/json.ts";
 import { type Answer, optionFor, plainOptions } from "../core/permissions.ts";
 import type { Judgement, Site } from "../core/policy.ts";
 import { type Rule, restricts } from "../core/rules.ts";
-import { fingerprintOf, labelOf } from "../core/tool-call.ts";
+import { fingerprintOf, labelOf, ownCallId } from "../core/tool-call.ts";
 import { AwakeTimer, type Deferred, deferred } from "../core/waiting.ts";
 import type { Changes } from "../ledger/ledger.ts";
 import type { Ticket } from "../ledger/work.ts";
@@ -85,7 +85,7 @@ export class Approvals {
   /** Puts a connection to a person. Gives whether it is allowed, which then holds for the session. */
   async askAboutHost(occasion: Occasion, host: string, needsPerson: string): Promise<boolean> {
     const { run } = occasion;
-    const call = { toolCallId: crypto.randomUUID(), kind: "fetch", title: `Connect to ${host}`, rawInput: { host } };
+    const call = { toolCallId: ownCallId(), kind: "fetch", title: `Connect to ${host}`, rawInput: { host } };
     // An approval would be among the grants, so this answer was a denial.
     if (run?.isParked || run?.interruption || run?.grant?.fingerprint === fingerprintOf(call)) return false;
     const asked = { ...question(call, plainOptions("Allow for this session")), host, needsPerson };

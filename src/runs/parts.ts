@@ -1,5 +1,6 @@
 import { addTokens, type EventBody } from "../core/events.ts";
 import { plainOptions } from "../core/permissions.ts";
+import { ownCallId } from "../core/tool-call.ts";
 import { AwakeTimer } from "../core/waiting.ts";
 import { Approvals, type Occasion } from "./approvals.ts";
 import type { Context } from "./context.ts";
@@ -66,7 +67,7 @@ export class Parts {
       allowsMcpCall: async (server, tool, input, withdrawn) => {
         if (this.#passes.take(server, tool, input)) return true;
         const call = {
-          toolCallId: crypto.randomUUID(),
+          toolCallId: ownCallId(),
           title: `mcp__${server}__${tool}`,
           kind: "other",
           rawInput: input,

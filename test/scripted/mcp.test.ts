@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { AcpClient } from "../support/acp.ts";
 import { BEARER, remoteMcpServer } from "../support/mcp-server.ts";
+import { Raft } from "../support/raft.ts";
 import { type Json, World } from "../support/world.ts";
 
 const AGENT = {
@@ -70,6 +71,31 @@ test("nothing gets past it in another shape, or without the token, and an error 
   world.write("project/key", "a-wrong-bearer");
   const rejected = await world.play(`${HELPERS} fs.writeFileSync("seen", await (await post("{}")).text()); say("x")`);
   expect([rejected.code, world.read("project/seen")]).toEqual([0, "Bearer [redacted] is wrong"]);
+});
+
+test("it follows a redirect within the server, and takes the bearer nowhere else", async () => {
+  const [{ url, calls }, elsewhere] = [await remoteMcpServer(), await remoteMcpServer()];
+  const movedTo = async (location: string) => {
+    const world = new World().scripted(AGENT, { mcp: { docs: { url: `${url}?moved=${location}`, key_env: "KEY" } } });
+    world.env.KEY = BEARER;
+    const script = `${HELPERS} say(await (await post(message("lookup", "a"))).text())`;
+    return (await world.play(script, "--approve", "all")).text;
+  };
+  expect(await movedTo("/mcp/")).toContain("the meaning of a");
+  expect(await movedTo(elsewhere.url)).toContain(`redirects to ${new URL(elsewhere.url).origin}`);
+  expect(await movedTo("")).toContain("redirects more than");
+  expect([calls.length, elsewhere.calls]).toEqual([1, []]);
+});
+
+test("a call that only the relay has asked about does not stay open in the client", async () => {
+  const { world } = await withDocs({ rules: [{ action: "deny", mcp: "docs/erase" }] });
+  const script = `${HELPERS} await use("lookup", "a"); await use("erase", "b")`;
+  const client = await AcpClient.open(world, "fake", "--approve", "all");
+  await client.prompt(script);
+  expect(client.updates("tool_call_update").map(({ status }) => status)).toEqual(["completed", "failed"]);
+  const agent = await (await Raft.install(world)).start({ model: "fake_default" });
+  await agent.prompt(script);
+  expect(agent.tools.map(({ status }) => status)).toEqual(["completed", "failed"]);
 });
 
 test("the agent gets exactly the servers that are for it", async () => {

@@ -92,6 +92,7 @@ describe("ask, the default", () => {
       "[yesyesyes][yes no no]",
       ["Connect to other.test:443", "Connect to model.test:443"],
     ]);
+    expect(client.updates("tool_call_update").map(({ status }) => status)).toEqual(["completed", "failed"]);
   });
 
   test.each([

@@ -7,13 +7,15 @@ import type { Json } from "./world.ts";
 
 export const BEARER = "bearer-canary-5d41402abc4b";
 
-/** The official SDK's HTTP server, with the tools `lookup` and `erase`. It serves only its bearer. */
+/** The official SDK's HTTP server, with the tools `lookup` and `erase`. It serves only its bearer, and `?moved=TO` redirects. */
 export async function remoteMcpServer(): Promise<{ url: string; calls: Json[] }> {
   const calls: Json[] = [];
   const inputSchema = { type: "object", properties: { word: { type: "string" } } };
   const url = await serve(async (request, response) => {
     const { authorization } = request.headers;
     if (authorization !== `Bearer ${BEARER}`) return void response.writeHead(401).end(`${authorization} is wrong`);
+    const location = new URL(request.url ?? "", "http://server").searchParams.get("moved");
+    if (location !== null) return void response.writeHead(307, { location }).end();
     if (request.method !== "POST") return void response.writeHead(405).end();
     const server = new Server({ name: "docs", version: "1" }, { capabilities: { tools: {} } });
     server.setRequestHandler(ListToolsRequestSchema, () => ({

@@ -3,7 +3,7 @@ import type { LedgerEvent, PermissionAsked, ToolCall } from "../../core/events.t
 import type { JsonObject } from "../../core/json.ts";
 import { answerOf } from "../../core/permissions.ts";
 import { TOOL_KINDS } from "../../core/rules.ts";
-import { isFinished, labelOf } from "../../core/tool-call.ts";
+import { isFinished, isOwnCall, labelOf } from "../../core/tool-call.ts";
 import type { Reply } from "../../service/engine.ts";
 import type { Dialect, Link } from "./link.ts";
 
@@ -33,6 +33,8 @@ export function toolCallOf({ kind, status, ...call }: ToolCall): JsonObject {
 export class StandardDialect implements Dialect {
   /** The calls that the client knows of in this run, and whether each has ended. */
   readonly #calls = new Map<string, boolean>();
+  /** The broker's own calls by their tickets. Each ends with its decision. */
+  readonly #ownCalls = new Map<string, ToolCall>();
 
   constructor(
     private readonly link: Link,
@@ -77,7 +79,13 @@ export class StandardDialect implements Dialect {
       case "tool":
         return [this.#tool(event.call)];
       case "permission.asked":
+        if (isOwnCall(event.call)) this.#ownCalls.set(event.ticket, event.call);
         return this.#calls.has(event.call.toolCallId) ? [] : [this.#tool(event.call)];
+      case "permission.decided": {
+        const call = this.#ownCalls.get(event.ticket);
+        this.#ownCalls.delete(event.ticket);
+        return call ? [this.#tool({ ...call, status: event.decision === "allow" ? "completed" : "failed" })] : [];
+      }
       case "plan":
         return [{ sessionUpdate: "plan", entries: event.entries, _meta: event._meta }];
       case "run.ended": {

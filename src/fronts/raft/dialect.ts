@@ -1,7 +1,7 @@
 import type { LedgerEvent, PermissionAsked, PermissionOption, ToolCall } from "../../core/events.ts";
 import { type JsonObject, numberAt } from "../../core/json.ts";
 import { optionFor } from "../../core/permissions.ts";
-import { isFinished, labelOf } from "../../core/tool-call.ts";
+import { isFinished, isOwnCall, labelOf } from "../../core/tool-call.ts";
 import type { Reply } from "../../service/engine.ts";
 import type { Dialect, Link } from "../acp/link.ts";
 import { chunkOf, spokenNotice, toolCallOf } from "../acp/standard-dialect.ts";
@@ -45,7 +45,9 @@ export class RaftDialect implements Dialect {
       case "permission.decided": {
         const call = this.#tickets.get(event.ticket);
         this.#tickets.delete(event.ticket);
-        return call && event.decision !== "allow" ? this.#track({ ...call, status: "failed" }, event.run !== null) : [];
+        const isAllowed = event.decision === "allow";
+        if (!call || (isAllowed && !isOwnCall(call))) return [];
+        return this.#track({ ...call, status: isAllowed ? "completed" : "failed" }, event.run !== null);
       }
       case "run.ended": {
         const closing = [...this.#calls.values()].flatMap(({ call }) =>
