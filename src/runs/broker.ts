@@ -52,9 +52,10 @@ export async function startBroker(env: Environment, admission: Admission, listen
   const { record, alive, isCurrent } = listener;
   if (wayOut && isClosed) {
     const egress = new (await import("../broker/egress-proxy.ts")).EgressProxy(listener.egress(admission), wayOut);
-    for (const target of [...reach.lent, ...reach.model, ...reach.allowed].flatMap(
-      (pattern) => exactTarget(pattern) ?? [],
-    )) {
+    const { evidentClass } = await import("../core/addresses.ts");
+    const named = [...reach.lent, ...reach.model, ...reach.allowed].flatMap((pattern) => exactTarget(pattern) ?? []);
+    // What is sent to localhost must not go to another machine with the same port.
+    for (const target of [...named.filter(({ host }) => evidentClass(host) === "loopback"), ...named]) {
       if (target.port >= FIRST_FREE_PORT) doors.forward(target.port, (socket) => void egress.forward(target, socket));
     }
     broker.proxy = await doors.serve(egress.server);

@@ -187,6 +187,15 @@ describe("this machine's own ports", () => {
     expect((await world.play(query(port), "--network", "open")).text).toBe("heard a query");
   });
 
+  test("a port that is named for two hosts leads to this machine's", async () => {
+    const port = await database();
+    const allow_hosts = [`staging.test:${port}`, `localhost:${port}`];
+    // So that the made-up name is never looked up.
+    const rules = [{ action: "deny", host: "staging.test" }];
+    const run = await new World().scripted({}, { sandbox: "namespace", allow_hosts, rules }).play(query(port));
+    expect(records(run)).toEqual([`allow localhost:${port} allow_hosts`]);
+  });
+
   test("local enforces nothing, and its record says so", async () => {
     const run = await new World().scripted().play(query(await database()), "--network", "none");
     expect([run.text, run.notices]).toEqual(["heard a query", expect.stringContaining('cannot be held to "none"')]);
