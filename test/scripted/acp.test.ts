@@ -128,6 +128,14 @@ describe("sessions", () => {
     expect(await world.gangway("acp", "nobody")).toMatchObject({ code: 2, stdout: "" });
   });
 
+  test("a message past the limit ends the connection, and stderr says why", async () => {
+    const world = new World().scripted();
+    const client = await AcpClient.open(world, "fake");
+    client.process.child.stdin.write("x".repeat(2 ** 25 + 1));
+    const { code, stderr } = await client.process.done;
+    expect([code, stderr, world.processes()]).toEqual([1, expect.stringContaining("limit of 32 MiB"), []]);
+  });
+
   test("a failed turn is an error with its class, closes its tool calls, and the next turn works", async () => {
     const client = await AcpClient.open(new World().scripted(), "fake");
     const failed = await client.prompt(

@@ -1,4 +1,5 @@
 import type { Readable, Writable } from "node:stream";
+import { MessageTooLarge } from "../../acp/framing.ts";
 import { Peer } from "../../acp/peer.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { unlessAborted, within } from "../../core/waiting.ts";
@@ -34,7 +35,8 @@ export async function serve({ input, output, signal }: Stdio, make: (peer: Peer)
   const front = make(peer);
   output.once("error", () => peer.close());
   await unlessAborted(peer.closed, signal).catch(() => peer.close());
-  await peer.closed;
+  const cause = await peer.closed;
   await front.close();
   await within(Promise.all(answers), LIMITS.killMs);
+  if (cause instanceof MessageTooLarge) throw new Error(`The connection was ended, because ${cause.message}.`);
 }
