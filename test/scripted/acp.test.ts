@@ -227,6 +227,14 @@ describe("settings", () => {
     ]);
   });
 
+  test("can be changed in a wide workspace that the user has insisted on before", async () => {
+    const world = new World().scripted(LEGACY);
+    await world.play('say("x")', "--cwd", world.home, "--any-workspace", "--session", "s");
+    const client = await AcpClient.connect(world, ["fake"]);
+    await client.result("session/resume", { sessionId: "s", cwd: world.home });
+    expect(await client.result("session/set_mode", { sessionId: "s", modeId: "plan" })).toEqual({});
+  });
+
   test("during a turn a mode holds at once, and a model from the next turn", async () => {
     const world = new World().scripted(LEGACY);
     const client = await AcpClient.open(world, "fake");

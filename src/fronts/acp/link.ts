@@ -154,7 +154,8 @@ export class Link {
     const { engine, session, plan } = this;
     const choose = async (): Promise<void> => {
       const { selection: base } = session.admission;
-      const { cwd, anyWorkspace, mounts, env, sandbox, provider } = plan.request;
+      const { anyWorkspace } = session.admission.wanted;
+      const { cwd, mounts, env, sandbox, provider } = plan.request;
       const request = { agent: base.agent, cwd, anyWorkspace, mounts, env, sandbox, provider, ...change };
       const admission = await engine.admit(request, { ...plan.options, base });
       if (!session.isBusy) return this.#learn(await session.prepare(admission));
