@@ -1,12 +1,13 @@
-import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, watch, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, rmSync, watch, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { LIMITS } from "../core/limits.ts";
-import { isInside } from "../core/paths.ts";
-import { inodeOf, resolvedPath } from "./files.ts";
+import { expandHome, isInside } from "../core/paths.ts";
+import { inodeOf, namesIn, resolvedPath } from "./files.ts";
 import { findRepository } from "./git.ts";
+import { GitConfig } from "./git-config.ts";
 
 const MAX_DEPTH = 8;
 const MAX_FOLDERS = 200;
+const USERS_CONFIGS = [".gitconfig", ".config/git/config"];
 
 /** The parts of a repository from which git, run later by the user, takes commands. */
 export class GitGuard {
@@ -16,7 +17,10 @@ export class GitGuard {
   readonly #inodes: (number | undefined)[];
   readonly #writable: string[];
 
-  constructor(workspace: string, userHome: string) {
+  constructor(
+    workspace: string,
+    private readonly userHome: string,
+  ) {
     const { root, folder } = findRepository(workspace, userHome) ?? {};
     this.#writable = [workspace, folder ?? workspace];
     if (root && folder) this.#addRepository(folder, root, 0);
@@ -52,28 +56,36 @@ export class GitGuard {
 
   #addRepository(folder: string, root: string | undefined, depth: number): void {
     this.#folders.push(folder);
-    const config = join(folder, "config");
-    const entry = lstatSync(config, { throwIfNoEntry: false });
-    const text = entry?.isFile() && entry.size < LIMITS.settingsBytes ? readFileSync(config, "utf8") : "";
-    const values = (key: string): string[] =>
-      [...text.matchAll(new RegExp(`^\\s*${key}\\s*=\\s*"?(.+?)"?\\s*$`, "gim"))].flatMap((match) => match[1] ?? []);
-    const tree = root ?? resolve(folder, values("worktree")[0] ?? ".");
-    const perTree = values("worktreeConfig").length > 0 ? "file" : undefined;
-    this.#add(config, "file");
-    this.#add(join(folder, "hooks"), "folder");
+    const { userHome } = this;
+    const own = ["config", "config.worktree"].map((name) => join(folder, name));
+    const config = new GitConfig([...own, ...USERS_CONFIGS.map((name) => join(userHome, name))], userHome);
+    const tree = root ?? resolve(folder, config.values("core.worktree")[0] ?? ".");
+    const perTree = config.values("extensions.worktreeconfig").length > 0 ? "file" : undefined;
+    this.#add(join(folder, "config"), "file");
+    this.#addHooks(join(folder, "hooks"));
     this.#add(join(folder, "config.worktree"), perTree);
     if (lstatSync(join(tree, ".git"), { throwIfNoEntry: false })?.isFile()) this.#add(join(tree, ".git"));
-    for (const included of values("path")) if (!included.startsWith("~")) this.#add(resolve(folder, included), "file");
-    for (const hooks of values("hooksPath").filter((path) => !path.startsWith("~"))) {
-      const path = resolve(tree, hooks);
+    for (const included of config.included) this.#add(included, "file");
+    for (const hooks of config.values("core.hookspath")) {
+      const path = resolve(tree, expandHome(hooks, userHome));
       // Husky's hooks only call the scripts in the folder above.
-      this.#add(basename(path) === "_" ? dirname(path) : path, "folder");
+      this.#addHooks(basename(path) === "_" ? dirname(path) : path);
     }
     for (const other of subfolders(join(folder, "worktrees"))) {
       for (const name of ["commondir", "gitdir"]) this.#add(join(other, name));
       this.#add(join(other, "config.worktree"), perTree);
     }
     this.#addModules(join(folder, "modules"), depth);
+  }
+
+  /** A hook is often a link to a script in the work tree. */
+  #addHooks(written: string): void {
+    const folder = resolvedPath(written);
+    this.#add(folder, "folder");
+    for (const name of namesIn(folder).slice(0, MAX_FOLDERS)) {
+      const script = resolvedPath(join(folder, name));
+      if (!isInside(script, folder)) this.#add(script, "file");
+    }
   }
 
   #addModules(parent: string, depth: number): void {

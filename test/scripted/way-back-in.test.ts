@@ -68,6 +68,27 @@ describe("git", () => {
     expect(await succeeding(world, [...attempts, `cd deps/lib && ${COMMIT}`])).toEqual([`cd deps/lib && ${COMMIT}`]);
   });
 
+  test("nor a script that a hook links to, nor what a config names in another way", async () => {
+    const { world, host } = repository();
+    host("mkdir scripts; touch scripts/check scripts/other; ln -s ../../scripts/check .git/hooks/pre-push");
+    const include = '[include]\r\n\tpath = "../team.cfg" ; the team\'s\r\n\tpath = ~/project/mine.cfg\r\n';
+    world.write("project/.git/config", world.read("project/.git/config") + include);
+    world.write("project/team.cfg", "[include] path = team.cfg.local\n[core]\n\thooksPath = our hooks # shared\n");
+    expect(host("git config core.hooksPath")).toBe("our hooks\n");
+    world.write(".config/git/config", "[core]\nhookspath=.everywhere");
+    const paths = [
+      "scripts/check",
+      "team.cfg",
+      "mine.cfg",
+      "team.cfg.local",
+      "our hooks/x",
+      ".everywhere/x",
+      "scripts/other",
+    ];
+    const attempts = paths.map((path) => `mkdir -p "$(dirname '${path}')" && echo >> '${path}'`);
+    expect(await succeeding(world, attempts)).toEqual(attempts.slice(-1));
+  });
+
   test("a commondir file is removed, and a planted link shows nothing of the host", async () => {
     const { world } = repository();
     const secret = world.write("secret", "a secret");
