@@ -186,6 +186,7 @@ describe("sessions", () => {
         "fake has used up its allowance",
         undefined,
       ],
+      ['fail(-32603, "Reauthentication failed: not logged into any account, invalid API keys")', "fake", undefined],
       ['fail(-32603, "RateLimitError: 429")', "fake has met a rate limit", "retry"],
       ['console.error("a private log: not logged in"); process.exit(3)', "exited with status 3", undefined],
     ]) {

@@ -5,14 +5,15 @@ import { type FailureClass, STDERR_LEAD } from "../../core/failure.ts";
  * Grok, or make it drop a good session, so each is said another way.
  */
 const SYNONYMS: [RegExp, string][] = [
-  [/\bnot (logged|signed) in\b/gi, "signed out"],
-  [/\b(log-?in|authentication) (is )?required\b/gi, "a sign-in is needed"],
-  [/\bauthentication[ _](failed|error)\b|\bunauthori[sz]ed\b/gi, "sign-in rejected"],
-  [/\b(invalid|incorrect)[ _](x-)?api[ _-]key\b/gi, "key rejected"],
-  [/\bmissing credentials\b/gi, "no sign-in"],
-  [/\bpayment required\b|\binsufficient[ _](balance|quota)\b|\bout of credits\b/gi, "no funds left"],
-  [/\bquota exceeded\b|\bbudget limit exceeded\b/gi, "allowance used up"],
-  [/\b(usage|quota)[ _]limit/gi, "allowance"],
+  [/not (logged|signed) into/gi, "signed out of"],
+  [/not (logged|signed) in/gi, "signed out"],
+  [/(log-?in|authentication) (is )?required/gi, "a sign-in is needed"],
+  [/(re-?)?authentication[ _](failed|error)|unauthori[sz]ed/gi, "sign-in rejected"],
+  [/(invalid|incorrect)[ _](x-)?api[ _-]key/gi, "key rejected"],
+  [/missing credentials/gi, "no sign-in"],
+  [/payment required|insufficient[ _](balance|quota)|out of credits/gi, "no funds left"],
+  [/quota exceeded|budget limit exceeded/gi, "allowance used up"],
+  [/(usage|quota)[ _]limit/gi, "allowance"],
   [/\b((HTTP|status)( code)?:? )?40[12]\b:?/gi, "(rejected)"],
   [/\bnot found\b/gi, "not there"],
   [/\bmissing\b/gi, "absent"],
