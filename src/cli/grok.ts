@@ -12,12 +12,12 @@ async function main(): Promise<number> {
     const stdio = { input: process.stdin, output: process.stdout, signal: onInterrupt() };
     return (await import("../fronts/raft/bridge.ts")).bridge(launcher, args, process.env, stdio);
   }
-  const { findRealGrok, forgetGrokModels } = await import("../fronts/raft/real-grok.ts");
+  const { findRealGrok, expireGrokModels } = await import("../fronts/raft/real-grok.ts");
   const setting = { env: environmentFor(launcher, process.env), folders: launcher.folders };
   const grok = findRealGrok(setting, launcher);
   if (!grok) throw new Error("This is Gangway's launcher for Raft, and no real Grok is installed. See: gangway --help");
   // The verb may be a login, which changes them.
-  forgetGrokModels(setting);
+  expireGrokModels(setting);
   process.stdout.write(grok);
   return 0;
 }

@@ -111,7 +111,14 @@ export function keptList(
   name: string,
 ): { read(): unknown; write(value: unknown): void } {
   const file = join(folders.data, "models", `.${name}.json`);
-  return { read: () => readKept(file), write: (value) => keep(file, value) };
+  const write = (value: unknown): void => {
+    try {
+      keep(file, value);
+    } catch {
+      // The cache is only a convenience.
+    }
+  };
+  return { read: () => readKept(file), write };
 }
 
 function cacheFile({ folders }: Setting, { agent, provider }: Route): string {

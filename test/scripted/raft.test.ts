@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { withGrok } from "../support/documented-agents.ts";
@@ -296,6 +297,26 @@ describe("with a real Grok", () => {
     expect([raft.replies.length, (await raft.world.gangway("sessions", "--json")).stdout]).toEqual([2, ""]);
     expect(await (await raft.connect()).result("_x.ai/billing")).toEqual({ credits: 5 });
     await expect(raft.start({ env: { RAFT_GROK_BACKEND: "shim" } })).rejects.toThrow("Pick a model");
+  });
+
+  test("its models stay listed when it is late, and a cache that cannot be written hides nothing", async () => {
+    const raft = await installBeside();
+    const { world } = raft;
+    await raft.grok(["login"]).done;
+    world.write("grok-bin/grok", "#!/bin/sh\nexec sleep 60");
+    expect(ids(await raft.detect())).toEqual(["grok-code", "fake_small", "fake_large"]);
+    withGrok(world);
+    rmSync(join(world.data, "models"), { recursive: true });
+    world.write(join(world.data, "models"), "");
+    expect(ids(await raft.detect())).toEqual(["grok-code", "fake_default"]);
+    expect((await (await raft.start({ model: "grok-code" })).prompt("")).stopReason).toBe("end_turn");
+    expect((await raft.grok(["login"]).done).code).toBe(7);
+  });
+
+  test("if it ends before its handshake, the request that waits is answered", async () => {
+    const raft = await installBeside();
+    raft.world.write("grok-bin/grok", "#!/bin/sh\nexit 3");
+    await expect(raft.start({ model: "grok-code" })).rejects.toThrow("The real Grok ended before its handshake");
   });
 
   test("other verbs reach it, with their signals and exit codes", async () => {

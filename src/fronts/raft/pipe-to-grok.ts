@@ -29,6 +29,12 @@ export class PipeToGrok {
     const tree = startRealGrok(program, env, args);
     this.#tree = tree;
     const initializeId = field(parseJson(initialize), "id");
+    const refuseHeld = (error: unknown): void => {
+      for (const id of this.#held?.flatMap((line) => field(parseJson(line), "id") ?? []) ?? []) {
+        output.write(`${JSON.stringify({ jsonrpc: "2.0", id, error })}\n`);
+      }
+      this.#held = undefined;
+    };
     const lines = new LineSplitter(LIMITS.messageBytes, (line) => {
       const message = this.#held && parseJson(line);
       if (!this.#held || field(message, "id") !== initializeId || field(message, "method")) {
@@ -37,11 +43,8 @@ export class PipeToGrok {
       }
       rememberGrokModels(setting, program, field(message, "result"));
       const error = field(message, "error");
-      for (const held of this.#held) {
-        if (error)
-          output.write(`${JSON.stringify({ jsonrpc: "2.0", id: field(parseJson(held), "id") ?? 0, error })}\n`);
-        else tree.stdin.write(`${held}\n`);
-      }
+      if (error) refuseHeld(error);
+      else for (const held of this.#held) tree.stdin.write(`${held}\n`);
       this.#held = undefined;
     });
     const relay = async (): Promise<void> => {
@@ -54,9 +57,10 @@ export class PipeToGrok {
     tree.stderr.pipe(process.stderr);
     tree.stdin.on("error", () => {}).write(`${initialize}\n`);
     addAbortListener(signal, () => void tree.stop(0));
-    this.ended = tree.exited.then(async ({ exitCode }) => {
+    this.ended = tree.exited.then(async ({ exitCode, ending }) => {
       await tree.stop(0);
       await within(read, LIMITS.lastWordsMs);
+      refuseHeld({ code: -32603, message: `The real Grok ended before its handshake: ${program} ${ending}.` });
       return exitCode ?? (signal.aborted ? 0 : 1);
     });
   }

@@ -45,11 +45,13 @@ export function rememberGrokModels(setting: Setting, program: string, hello: unk
   return state;
 }
 
-export function forgetGrokModels(setting: Pick<Setting, "folders">): void {
-  keptList(setting, LIST_NAME).write({});
+/** Has it asked again at the next detection. */
+export function expireGrokModels(setting: Pick<Setting, "folders">): void {
+  const list = keptList(setting, LIST_NAME);
+  list.write({ state: field(list.read(), "state") });
 }
 
-/** A Grok that fails or is late has no models, until it is asked again. */
+/** A Grok that fails has no models until it is asked again, and one that is late keeps those that it had. */
 export async function askGrokModels(setting: Setting, program: string, limitMs: number): Promise<JsonObject> {
   const tree = startRealGrok(program, setting.env);
   tree.stderr.resume();
@@ -57,5 +59,6 @@ export async function askGrokModels(setting: Setting, program: string, limitMs: 
   const params = { protocolVersion: 1, clientCapabilities: { terminal: false } };
   const hello = await within(peer.request("initialize", params), limitMs).catch(() => undefined);
   void tree.stop(0);
-  return rememberGrokModels(setting, program, hello === LATE ? undefined : hello);
+  const earlier = { _meta: { modelState: field(keptList(setting, LIST_NAME).read(), "state") } };
+  return rememberGrokModels(setting, program, hello === LATE ? earlier : hello);
 }
