@@ -92,6 +92,7 @@ describe("ask, the default", () => {
       "[yesyesyes][yes no no]",
       ["Connect to other.test:443", "Connect to model.test:443"],
     ]);
+    expect(client.updates("tool_call_update").map(({ status }) => status)).toEqual(["completed", "failed"]);
   });
 
   test.each([
@@ -184,6 +185,15 @@ describe("this machine's own ports", () => {
       "ECONNREFUSED",
     );
     expect((await world.play(query(port), "--network", "open")).text).toBe("heard a query");
+  });
+
+  test("a port that is named for two hosts leads to this machine's", async () => {
+    const port = await database();
+    const allow_hosts = [`staging.test:${port}`, `localhost:${port}`];
+    // So that the made-up name is never looked up.
+    const rules = [{ action: "deny", host: "staging.test" }];
+    const run = await new World().scripted({}, { sandbox: "namespace", allow_hosts, rules }).play(query(port));
+    expect(records(run)).toEqual([`allow localhost:${port} allow_hosts`]);
   });
 
   test("local enforces nothing, and its record says so", async () => {
