@@ -26,6 +26,16 @@ const { metafile } = await build({
   metafile: true,
   logLevel: "warning",
 });
+// Containers run this one with `node -e`, so it is a single small script.
+await build({
+  entryPoints: ["src/sandbox/helper/main.ts"],
+  outfile: "dist/helper.cjs",
+  bundle: true,
+  minify: true,
+  platform: "node",
+  target: "node20",
+  logLevel: "warning",
+});
 chmodSync("dist/cli.js", 0o755);
 
 const bundled = new Set(

@@ -159,6 +159,19 @@ program
   .action((agents) => withEngine(import("./setup-commands.ts"), (code, engine) => code.installCommand(engine, agents)));
 
 program
+  .command("image")
+  .description("make the image for the docker, podman and k8s sandboxes")
+  .command("build")
+  .description("copy installed agents onto a base image")
+  .argument("[agent...]", "default: all that `gangway agents install` has fetched")
+  .requiredOption("--base <image>", "an image with Node 20 or later and your tools, such as node:22")
+  .option("--tag <image>", "its name (default: image under [container] in config.toml)")
+  .addOption(sandboxOption())
+  .action((agents, flags) =>
+    withEngine(import("./setup-commands.ts"), (code, engine) => code.imageCommand(engine, { ...flags, agents })),
+  );
+
+program
   .command("doctor")
   .description("check the set-up, with a real sandbox and a real handshake")
   .argument("[agent]", "check only this one")

@@ -2,6 +2,7 @@ import { checkLaunchers } from "../fronts/raft/install.ts";
 import { listAgents } from "../service/agents.ts";
 import { type DoctorOptions, examine, type Finding } from "../service/doctor.ts";
 import type { Engine } from "../service/engine.ts";
+import { buildImage, type ImageOptions } from "../service/image.ts";
 import { install } from "../service/install.ts";
 import { EXIT } from "./exit-codes.ts";
 import { onInterrupt } from "./interrupts.ts";
@@ -41,6 +42,16 @@ export function installCommand(engine: Engine, agents: string[]): Promise<number
       const { folder, isNew } = await install(engine.context, agent, { progress, signal });
       screen.line(MARKS.ok, [`${agent} is ${isNew ? "now" : "already"} installed in ${folder}`]);
     }
+    return EXIT.completed;
+  });
+}
+
+export function imageCommand(engine: Engine, options: Omit<ImageOptions, "signal" | "progress">): Promise<number> {
+  const screen = new Screen();
+  return interruptible(screen, async (signal) => {
+    const progress = (step: string): void => screen.spin(step);
+    const { tag, agents, tier } = await buildImage(engine.context, { ...options, signal, progress });
+    screen.line(MARKS.ok, [`${tier} now has ${tag}, with ${agents.join(", ")}`]);
     return EXIT.completed;
   });
 }

@@ -7,10 +7,26 @@ import { messageOf, Refusal } from "../core/failure.ts";
 import { field, present } from "../core/json.ts";
 import { expandHome } from "../core/paths.ts";
 import type { Rule } from "../core/rules.ts";
-import { type KeySource, type Network, OWN_LOGIN, type Provider, type TierId } from "../core/selection.ts";
+import {
+  type KeySource,
+  type Network,
+  OWN_LOGIN,
+  type Provider,
+  type TierId,
+  type TierSettings,
+} from "../core/selection.ts";
 import { decodeText } from "../core/text.ts";
 import { configFile, type Folders } from "./folders.ts";
-import { agentSchema, type ConfigFile, configSchema, mcpSchema, providerSchema, ruleSchema } from "./schema.ts";
+import {
+  agentSchema,
+  type ConfigFile,
+  configSchema,
+  containerSchema,
+  k8sSchema,
+  mcpSchema,
+  providerSchema,
+  ruleSchema,
+} from "./schema.ts";
 
 const DAY_SECONDS = 24 * 60 * 60;
 
@@ -22,7 +38,7 @@ export type McpSetting = { name: string; agents: string[] | undefined } & (
   | { url: string; key: KeySource | undefined }
 );
 
-export interface Config {
+export interface Config extends TierSettings {
   file: string;
   sandbox: TierId;
   /** Absent unless the user has chosen one. */
@@ -73,9 +89,22 @@ export function loadConfig(folders: Folders): Config {
     const row = { env, passEnv: pass_env, mounts: mounts?.map(path), state, hosts, authMethod: auth_method };
     return [id, { ...row, command: written && command(written), defaults: present(defaults) }];
   });
+  const { container = {}, k8s = {} } = settings;
   return {
     file,
     sandbox: settings.sandbox ?? "namespace",
+    container: {
+      image: container.image ?? "localhost/gangway-agents:latest",
+      memoryMb: container.memory_mb ?? 4096,
+      cpus: container.cpus ?? 2,
+      processes: container.processes ?? 1024,
+    },
+    k8s: {
+      context: k8s.context,
+      namespace: k8s.namespace,
+      storageClass: k8s.storage_class,
+      storageGb: k8s.storage_gb ?? 10,
+    },
     network: settings.network,
     allowHosts: settings.allow_hosts ?? [],
     mcpServers,
@@ -118,7 +147,14 @@ function readSettings(file: string): ConfigFile {
 function describe(issue: z.core.$ZodIssue, table: unknown): string[] {
   const path = issue.path.map(String);
   if (issue.code === "unrecognized_keys") {
-    const tables = { providers: providerSchema, agents: agentSchema, rules: ruleSchema, mcp: mcpSchema };
+    const tables = {
+      providers: providerSchema,
+      agents: agentSchema,
+      rules: ruleSchema,
+      mcp: mcpSchema,
+      container: containerSchema,
+      k8s: k8sSchema,
+    };
     const schema = tables[path[0] as keyof typeof tables] ?? configSchema;
     const known = Object.keys(schema.shape).join(", ");
     return issue.keys.map((key) => {

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { HOST_FORMS, isHostPattern } from "../core/hosts.ts";
 import { ACTIONS, RULE_FIELDS, TOOL_KINDS } from "../core/rules.ts";
-import { MODEL_APIS, NETWORKS, TIERS } from "../core/selection.ts";
+import { IMAGE_NAME, MODEL_APIS, NETWORKS, TIERS } from "../core/selection.ts";
 
 // Each error text completes "KEY ...", and says what to write instead.
 const text = z.string("must be text in quotes").check(z.minLength(1, "must not be empty"));
@@ -109,6 +109,32 @@ export const ruleSchema = z
     ),
   );
 
+const whole = (least: number): z.ZodMiniNumberFormat =>
+  z.int("must be a whole number, without quotes").check(z.gte(least, `must be at least ${least}`));
+const clusterName = text.check(
+  z.regex(/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/, "must be a name of a-z, digits, dots and -"),
+);
+
+export const containerSchema = z.strictObject(
+  {
+    image: z.optional(text.check(z.regex(IMAGE_NAME, "must be an image's name, such as example.com/agents:1"))),
+    memory_mb: z.optional(whole(128)),
+    cpus: z.optional(z.number("must be a number, without quotes").check(z.gte(0.1, "must be at least 0.1"))),
+    processes: z.optional(whole(32)),
+  },
+  TABLE,
+);
+
+export const k8sSchema = z.strictObject(
+  {
+    context: z.optional(text),
+    namespace: z.optional(clusterName),
+    storage_class: z.optional(clusterName),
+    storage_gb: z.optional(whole(1)),
+  },
+  TABLE,
+);
+
 export const configSchema = z.strictObject({
   sandbox: z.optional(oneOf(TIERS)),
   network: z.optional(oneOf(NETWORKS)),
@@ -128,6 +154,8 @@ export const configSchema = z.strictObject({
   providers: z.optional(z.record(name, providerSchema, TABLE)),
   agents: z.optional(z.record(name, agentSchema, TABLE)),
   mcp: z.optional(z.record(name, mcpSchema, TABLE)),
+  container: z.optional(containerSchema),
+  k8s: z.optional(k8sSchema),
 });
 
 export type ConfigFile = z.infer<typeof configSchema>;

@@ -38,6 +38,13 @@ export const LIMITS = {
   killMs: 5000,
   lastWordsMs: 500,
 
+  engineMs: 60_000,
+  podStartMs: 5 * 60_000,
+  helperReportBytes: MiB,
+  copiedFiles: 500_000,
+  copiedBytes: 16 * 1024 * MiB,
+  copyMs: 30 * 60_000,
+
   modelRequestBytes: 64 * MiB,
   modelErrorBytes: 64 * KiB,
   modelConnectMs: 6000,

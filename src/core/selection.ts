@@ -1,7 +1,15 @@
 import type { Duplex } from "node:stream";
 
-export const TIERS = ["namespace", "local"] as const;
+export const TIERS = ["namespace", "local", "docker", "podman", "k8s"] as const;
 export type TierId = (typeof TIERS)[number];
+
+/** The `[container]` and `[k8s]` tables. */
+export interface TierSettings {
+  container: { image: string; memoryMb: number; cpus: number; processes: number };
+  k8s: { context?: string; namespace?: string; storageClass?: string; storageGb: number };
+}
+
+export const IMAGE_NAME = /^[A-Za-z0-9][\w.:/@-]*$/;
 
 export const NETWORKS = ["ask", "none", "open"] as const;
 export type Network = (typeof NETWORKS)[number];

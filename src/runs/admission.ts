@@ -14,7 +14,8 @@ import { tiers } from "../sandbox/index.ts";
 import { realPath } from "../workspace/files.ts";
 import { UserHome } from "../workspace/home.ts";
 import { trustedPath } from "../workspace/view.ts";
-import type { Context } from "./context.ts";
+import { type Context, hostFor } from "./context.ts";
+import { type InImage, locateInImage, serverInImage } from "./image.ts";
 import { isPresent, type Located, locate } from "./locate.ts";
 import { bearersOf, type McpServers, mcpServersFor } from "./mcp-servers.ts";
 import { checkLogin, checkService, checkVersions, type ProbeSetting } from "./probes.ts";
@@ -65,6 +66,8 @@ export interface Admission extends Located {
   env: Record<string, string>;
   mounts: Mount[];
   hostPath: string;
+  /** Present where the agent comes from an image. */
+  image?: InImage;
 }
 
 /** Checks exactly what was asked for, cheapest first, and refuses at the first thing that is missing. */
@@ -73,7 +76,11 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
   const { selection, workspace } = wanted;
   const hostPath = trustedPath(context.env, workspace, folders.userHome);
   const probing: ProbeSetting = { folders, env: { ...context.env, PATH: withNode(hostPath) }, signal };
-  const row = await serverFor(probing, rowFor(config.catalog, selection.agent), hostPath);
+  const tier = tiers[selection.sandbox];
+  const host = hostFor(context, hostPath);
+  const imaged = tier.images && { images: tier.images, host, folders, signal };
+  const listed = rowFor(config.catalog, selection.agent);
+  const row = await (imaged ? serverInImage(imaged, listed) : serverFor(probing, listed, hostPath));
   const credential = selection.provider ? "managed" : "own";
   checkFit(context, row, wanted);
   const reach = reachFor(config, row, wanted);
@@ -83,10 +90,10 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
   const authMethod = named || row.authMethod?.[credential];
   const env = userVariables(context, row, wanted, authMethod);
 
-  const located = locate(folders, row, hostPath);
-  const tier = tiers[selection.sandbox];
-  await tier.check(hostPath);
-  const { versions, notices } = await checkVersions(probing, row, located.programs);
+  const onHost = imaged ? undefined : locate(folders, row, hostPath);
+  await tier.check(host);
+  // An image's programs cannot be probed from here. Their handshake is their proof.
+  const { versions, notices } = await checkVersions(probing, row, onHost?.programs ?? {});
 
   if (reach.notice) notices.push(reach.notice);
   const mcp = await mcpServersFor(context, row, wanted, (name, key) =>
@@ -95,6 +102,9 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
   if (reach.network === "none" && mcp.remote[0]) {
     throw new Refusal(`The network "none" leaves no way to the MCP server "${mcp.remote[0].name}". Pass --no-mcp.`);
   }
+
+  const started = [...mcp.stdio.map(({ command }) => String(command)), ...(wanted.loan?.programs ?? [])];
+  const located = imaged ? await locateInImage(imaged, row, started) : (onHost as Located);
 
   const rules = row.quirks?.workspaceRules;
   if (rules && existsSync(join(workspace, rules))) {
@@ -133,12 +143,13 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
 
   const file = row.login?.file && userHome.path(row.login.file);
   if (row.login?.variables?.some((name) => env[name])) return { ...admitted, credential, realHome };
+  if (file && tier.copiesFiles) throw loginStaysHere(row, selection);
   if (file && !realHome && !existsSync(file)) throw noLoginFile(row, file);
   const realHomeEnv = realHome
     ? { ...userHome.relocations(), HOME: folders.userHome, USER: context.env.USER }
     : undefined;
-  await checkService(probing, row, located.executable, { ...realHomeEnv, ...env });
-  await checkLogin(probing, row, located.programs, { file, realHomeEnv });
+  if (onHost) await checkService(probing, row, onHost.executable, { ...realHomeEnv, ...env });
+  await checkLogin(probing, row, onHost?.programs ?? {}, { file, realHomeEnv });
   return { ...admitted, credential, realHome, loginFile: realHome ? undefined : file };
 }
 
@@ -191,6 +202,11 @@ function checkFit(
     );
   }
   if (loan?.trouble && tiers[selection.sandbox].isolated) throw new Refusal(loan.trouble);
+  if (loan && tiers[selection.sandbox].copiesFiles) {
+    throw new Refusal(
+      `The client's command stays on this machine, so an agent in ${selection.sandbox} could not reply. Choose another sandbox.`,
+    );
+  }
   if (!anyWorkspace && isInside(realPath(folders.userHome) ?? folders.userHome, workspace)) {
     throw new Refusal(
       `${workspace} holds your whole home, with your keys and the files that your shell runs. Name a project's folder with --cwd, or insist with --any-workspace.`,
@@ -252,6 +268,14 @@ function noLoginFile(row: AgentRow, file: string): Refusal {
   const keyring = row.quirks?.needsSessionHome ? "" : "pass --sandbox local, ";
   return new Refusal(
     `${row.title} is not signed in: there is no ${file}. Run: ${row.login?.command}\nA login that is kept in a keyring cannot be mounted in a sandbox. Then ${keyring}store the login in that file, or use an API key with --provider.`,
+    "credential",
+  );
+}
+
+function loginStaysHere({ title, login }: AgentRow, { sandbox }: Selection): Refusal {
+  const variable = login?.variables?.[0] ? `pass a token with --env ${login.variables[0]}, ` : "";
+  return new Refusal(
+    `${title}'s login is a file, which Gangway never copies, so it cannot reach ${sandbox}. Use an API key with --provider, ${variable}or choose another sandbox.`,
     "credential",
   );
 }

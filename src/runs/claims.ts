@@ -7,7 +7,7 @@ import type { Claim, LaunchRecord, Ledger, SessionRecord } from "../ledger/ledge
 import type { OpenRun, Ticket } from "../ledger/work.ts";
 import { ClaimLost } from "../ledger/writing.ts";
 import { tiers } from "../sandbox/index.ts";
-import type { Context } from "./context.ts";
+import { type Context, hostFor } from "./context.ts";
 import { isKnownDead, thisProcess } from "./holder.ts";
 
 export const EXPIRED: Ending = {
@@ -112,9 +112,15 @@ function hasExpired({ expiresAt }: Ticket): boolean {
   return Date.parse(expiresAt) <= Date.now();
 }
 
-async function reap({ ledger }: Context, launch: LaunchRecord): Promise<void> {
-  await tiers[launch.tier as TierId].reap(launch.id);
-  await ledger.removeLaunch(launch.id);
+async function reap(context: Context, launch: LaunchRecord): Promise<void> {
+  try {
+    await tiers[launch.tier as TierId].reap(launch.id, hostFor(context));
+  } catch (error) {
+    // Its engine is out of reach. The agent has ended with its Gangway, and the row stays for a later sweep.
+    if (isKnownDead(launch.holder)) return;
+    throw error;
+  }
+  await context.ledger.removeLaunch(launch.id);
 }
 
 /** Settles a session's open run as far as that needs no agent, if nobody holds it. Returns false if someone does. */

@@ -3,6 +3,8 @@ import type { Folders } from "../config/folders.ts";
 import type { Config } from "../config/load.ts";
 import type { Environment } from "../core/selection.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { Host } from "../sandbox/tier.ts";
+import { trustedPath } from "../workspace/view.ts";
 
 /** What is known without opening the ledger. */
 export interface Setting {
@@ -19,4 +21,12 @@ export interface Context extends Setting {
 /** Holds a session's homes, one for each agent. */
 export function sessionFolder({ folders }: Context, key: string): string {
   return join(folders.data, "sessions", key);
+}
+
+/** What a tier is told of this machine. */
+export function hostFor(
+  { env, folders, config }: Setting,
+  path: string = trustedPath(env, process.cwd(), folders.userHome),
+): Host {
+  return { container: config.container, k8s: config.k8s, env: { ...env, PATH: path } };
 }

@@ -92,7 +92,7 @@ export class Driver {
     const launch = this.job.run.prompted ? this.#launch : undefined;
     this.#launch = undefined;
     const saved = launch && informed && (await launch.saved(this.#turn?.verdict.lastWords ?? ""));
-    if (stops) await supervisor.stop();
+    if (stops || launch?.staysWarm === false) await supervisor.stop();
     await inbox.close();
     await journal.commit();
     if (!launch || !saved) return {};

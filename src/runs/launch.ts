@@ -11,7 +11,7 @@ import type { LaunchRecord } from "../ledger/ledger.ts";
 import { tiers } from "../sandbox/index.ts";
 import { pollUntil } from "../sandbox/processes.ts";
 import { baseEnvironment, behindProxy, withDirectLoopback } from "../workspace/environment.ts";
-import { inodeOf } from "../workspace/files.ts";
+import { inodeOf, realPath } from "../workspace/files.ts";
 import { gitConfigFor } from "../workspace/git.ts";
 import { GitGuard } from "../workspace/git-guard.ts";
 import { SessionHome } from "../workspace/home.ts";
@@ -19,7 +19,7 @@ import { toolchainRoots } from "../workspace/toolchains.ts";
 import { viewFor } from "../workspace/view.ts";
 import { type Admission, withNode } from "./admission.ts";
 import { type Broker, type BrokerListener, startBroker } from "./broker.ts";
-import type { Context } from "./context.ts";
+import { type Context, hostFor } from "./context.ts";
 import { thisProcess } from "./holder.ts";
 import { bearersOf } from "./mcp-servers.ts";
 import type { AgentMemory } from "./memory.ts";
@@ -45,6 +45,8 @@ export interface Launch {
   agent: Agent;
   admission: Admission;
   memory: AgentMemory;
+  /** False if it must stop after each run. */
+  staysWarm: boolean;
   /** Waits for an agent that saves its turn late. Returns false if it has not. */
   saved(lastWords: string): Promise<boolean>;
   /** Values that must not appear in the agent's logs or errors. */
@@ -57,7 +59,7 @@ export interface Launch {
 export async function launch(
   context: Context,
   admission: Admission,
-  { session, folder, memory }: Place & { memory: AgentMemory },
+  { session, folder, memory, signal }: Place & { memory: AgentMemory; signal?: AbortSignal },
   listener: LaunchListener,
 ): Promise<Launch> {
   const { row, selection, workspace, credential, loginFile, hostPath } = admission;
@@ -79,7 +81,7 @@ export async function launch(
     const command: [string, ...string[]] = [admission.executable, ...row.args, ...(recipe.args ?? [])];
     const notice = (text: string): void => listener.record({ type: "notice", text });
     endWatch = guard?.watch((file) => notice(`Gangway removed ${file}, with which git would take another config.`));
-    const tree = tier.spawn({
+    const tree = await tier.spawn({
       id,
       command,
       cwd: workspace,
@@ -87,7 +89,11 @@ export async function launch(
       mounts,
       network: admission.reach.network,
       doors: broker.doors,
-      hostPath,
+      host: hostFor(context, hostPath),
+      session: { folder: realPath(folder) ?? folder, lasts: session !== "" },
+      nodeAliases: admission.image?.nodeAliases,
+      signal,
+      notice,
       sparesDaemons: row.service !== undefined,
     });
     const { authMethod } = admission;
@@ -106,19 +112,23 @@ export async function launch(
       await context.ledger.removeLaunch(id).catch(() => {});
     };
     let stopping: Promise<void> | undefined;
+    const stopOnce = (): Promise<void> => (stopping ??= stop());
     return {
       id,
       agent,
       admission,
       memory,
+      staysWarm: !tier.copiesFiles,
       async saved(lastWords): Promise<boolean> {
+        // Its files come back only when it stops.
+        if (tier.copiesFiles) await stopOnce();
         const hasSaved = (): boolean => memory.hasSaved(agent.sessionId, lastWords);
         await pollUntil(() => hasSaved() || !agent.isAlive, LIMITS.saveLagMs);
         return hasSaved();
       },
       secrets: secretsOf(admission, broker),
       stale: () => (tier.isolated && inodeOf(loginFile) !== mountedLogin ? "its login" : guard?.replaced),
-      stop: () => (stopping ??= stop()),
+      stop: stopOnce,
     };
   } catch (error) {
     broker.close();
@@ -130,7 +140,8 @@ export async function launch(
 
 function recipeFor(admission: Admission, home: SessionHome, route: Route | undefined): Recipe {
   const { row, selection, realHome, programs, env, userHome, mcp, workspace } = admission;
-  const sandboxedRoot = tiers[selection.sandbox].isolated && process.getuid?.() === 0;
+  const sandboxedRoot =
+    tiers[selection.sandbox].isolated && (process.getuid?.() === 0 || admission.image !== undefined);
   const shellNeedsNetwork = admission.wanted.loan !== undefined;
   const readUserFile = (path: string): string => userHome.read(path);
   return (
@@ -171,19 +182,25 @@ function environmentFor(
   home: SessionHome,
   recipe: Recipe,
 ): Environment {
-  const { realHome, userHome, row } = admission;
+  const { realHome, userHome, row, image } = admission;
   // In a home of its own, the agent must not be pointed back at the user's folders.
   const moved = Object.keys(row.relocations ?? {}).map((name) => [name, undefined]);
   return withDirectLoopback({
     ...baseEnvironment(env),
-    ...toolchainRoots(env, folders.userHome),
-    PATH: withNode(env.PATH),
+    ...(image ? {} : toolchainRoots(env, folders.userHome)),
+    PATH: image ? [...mountedOnPath(env, admission), image.path].join(":") : withNode(env.PATH),
     TMPDIR: env.TMPDIR,
     ...admission.env,
     ...(realHome ? userHome.relocations() : Object.fromEntries(moved)),
     HOME: realHome ? folders.userHome : home.folder,
     ...present(recipe.env ?? {}),
   });
+}
+
+/** The folders on the user's PATH that an image's agent is shown, such as the one with a client's command. */
+function mountedOnPath(env: Environment, { mounts, workspace }: Admission): string[] {
+  const shown = [workspace, ...mounts.map(({ path }) => path)];
+  return (env.PATH ?? "").split(":").filter((folder) => shown.some((path) => isInside(folder, path)));
 }
 
 function mountsFor(
@@ -200,13 +217,17 @@ function mountsFor(
   const { loan } = admission.wanted;
   const keys = [...config.providers.values(), ...config.mcpServers].flatMap((one) => ("key" in one && one.key) || []);
   const keyFiles = keys.flatMap((key) => ("file" in key ? key.file : []));
+  const { image } = admission;
+  const own = image ? image.fromHost : [process.execPath, ...Object.values(admission.programs)];
+  const aliases = image ? image.nodes : [];
   return viewFor({
+    onImage: image !== undefined,
     workspace: admission.workspace,
     home,
     userHome: folders.userHome,
     hostEnv: env,
     agentEnv,
-    programs: [process.execPath, ...Object.values(admission.programs), ...scripts, ...(loan?.programs ?? [])],
+    programs: [...own, ...scripts, ...(loan?.programs ?? [])].filter((path) => !aliases.includes(path)),
     mounts: admission.mounts,
     guarded,
     secrets: [folders.config, folders.data, ...keyFiles, ...(loan?.hidden ?? [])],

@@ -7,7 +7,7 @@ import { Refusal } from "../core/failure.ts";
 import { realPath } from "../workspace/files.ts";
 
 export interface Located {
-  source: "installed" | "path" | "config";
+  source: "installed" | "path" | "config" | "image";
   /** The program that speaks ACP. */
   executable: string;
   /** Every program that was found, by name. */

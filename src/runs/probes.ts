@@ -33,7 +33,7 @@ export function stampOf(path: string | undefined): string {
 }
 
 /** Keeps a probe's good result until one of `files` changes. A refusal is never kept. */
-async function remembered(
+export async function remembered(
   folders: Folders,
   question: unknown[],
   files: (string | undefined)[],

@@ -141,7 +141,7 @@ export class Session {
         await unlessAborted(launch.agent.configure(selection), errand.interrupted);
         this.#admission = wanted;
         const conversation = adopts ? supervisor.conversation(launch) : undefined;
-        if (idleMs === 0) await supervisor.stop();
+        if (idleMs === 0 || !launch.staysWarm) await supervisor.stop();
         await journal.commit({ session: { selection, workspace }, conversation, release: true });
         return launch.agent.menus;
       } catch (error) {

@@ -135,7 +135,12 @@ export class Supervisor {
     if (recalled.restored) this.#notice(`Gangway restored ${row.title}'s saved state from the ledger.`);
     const adopted = place.adopts && { agent: row.id, id: place.adopts, workspace, seenSeq: 0, offers: {} };
     const conversation = adopted || recalled.conversation;
-    const started = await launch(this.context, admission, { ...place, memory }, this.listener);
+    const started = await launch(
+      this.context,
+      admission,
+      { ...place, memory, signal: demand.interrupted },
+      this.listener,
+    );
     this.#launch = started;
     this.#secrets = started.secrets;
     demand.stage = "initializing";

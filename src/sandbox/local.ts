@@ -1,11 +1,8 @@
 import { spawn } from "node:child_process";
-import { fileURLToPath } from "node:url";
 import { within } from "../core/waiting.ts";
 import { GROUP_VARIABLE, MARK_VARIABLE, MarkedTree, reapMarked } from "./marked-tree.ts";
 import { exitOf, type SpawnRequest, type Tier, type Tree } from "./tier.ts";
-
-// The build puts this entry beside every other file of the bundle.
-const REAPER = fileURLToPath(new URL("./reaper.js", import.meta.url));
+import { postWatchdog } from "./watchdog.ts";
 
 export function spawnLocal({
   id,
@@ -20,15 +17,8 @@ export function spawnLocal({
   // Detached, so that Ctrl-C reaches Gangway alone and becomes an orderly cancel.
   const child = spawn(program, args, { cwd, env: { ...env, [MARK_VARIABLE]: id }, detached: true });
   const exited = exitOf(child);
-  // The watchdog is a shell that waits for the end of a pipe which only Gangway holds, so it costs almost
-  // nothing. It also holds the agent's input open: the agent stays, and its children can still be traced to it.
-  const watchdog = spawn("/bin/sh", ["-c", 'read _; exec "$@"', "gangway-watchdog", process.execPath, REAPER, id], {
-    cwd: "/",
-    env: {},
-    detached: true,
-    stdio: ["pipe", "ignore", "ignore", child.pid ? child.stdin : "ignore"],
-  });
-  const watchdogGone = exitOf(watchdog);
+  // It also holds the agent's input open: the agent stays, and its children can still be traced to it.
+  const dismiss = postWatchdog([id], {}, child.pid ? child.stdin : undefined);
   const tree = new MarkedTree(id);
   return {
     stdin: child.stdin,
@@ -42,8 +32,7 @@ export function spawnLocal({
       await within(exited, exitGraceMs);
       await tree.end();
       child.kill("SIGKILL");
-      watchdog.kill("SIGKILL");
-      await watchdogGone;
+      await dismiss();
     },
   };
 }

@@ -12,7 +12,7 @@ import { within } from "../core/waiting.ts";
 import { receiveDoors, withDoors } from "./inner-listeners.ts";
 import { MARK_VARIABLE, reapMarked } from "./marked-tree.ts";
 import { pollUntil, processInfo, signal } from "./processes.ts";
-import { exitOf, type SpawnRequest, type Tier, type Tree } from "./tier.ts";
+import { exitOf, type Host, type SpawnRequest, type Tier, type Tree } from "./tier.ts";
 
 const SYSTEM_FOLDERS = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 /** Root owns these, so dropping its capabilities does not close them. */
@@ -52,11 +52,11 @@ function mountArguments(requested: Mount[]): string[] {
   ];
 }
 
-function findBubblewrap(hostPath: string): string {
+function findBubblewrap({ env }: Host): string {
   if (process.platform !== "linux") {
     throw new Refusal(`The namespace sandbox needs Linux, and this is ${process.platform}. ${WITHOUT_SANDBOX}`);
   }
-  const found = which.sync("bwrap", { path: hostPath, nothrow: true });
+  const found = which.sync("bwrap", { path: env.PATH, nothrow: true });
   if (found) return found;
   throw new Refusal(
     `The namespace sandbox needs bubblewrap, and bwrap is not on PATH. Install it: sudo apt install bubblewrap (or dnf, pacman). ${WITHOUT_SANDBOX}`,
@@ -72,8 +72,8 @@ function remedyFor(bwrap: string): string {
   return "It must be allowed to make a user namespace: check sysctl user.max_user_namespaces and kernel.unprivileged_userns_clone, AppArmor, or the seccomp profile of the container that you are in.";
 }
 
-async function check(hostPath: string): Promise<void> {
-  const bwrap = findBubblewrap(hostPath);
+async function check(host: Host): Promise<void> {
+  const bwrap = findBubblewrap(host);
   try {
     await promisify(execFile)(bwrap, [...systemArguments(), "/bin/sh", "-c", ":"], {
       env: {},
@@ -85,7 +85,7 @@ async function check(hostPath: string): Promise<void> {
   }
 }
 
-function spawnSandboxed({ id, command, cwd, env, mounts, network, doors, hostPath }: SpawnRequest): Tree {
+function spawnSandboxed({ id, command, cwd, env, mounts, network, doors, host }: SpawnRequest): Tree {
   const variables = Object.entries({ ...env, TMPDIR: "/tmp" }).flatMap(([name, value]) =>
     value === undefined ? [] : ["--setenv", name, value],
   );
@@ -96,7 +96,7 @@ function spawnSandboxed({ id, command, cwd, env, mounts, network, doors, hostPat
   if (options.some((option) => option.includes("\0"))) throw new Refusal("A variable or path holds a NUL character.");
   // Options go through a pipe, which keeps the variables out of the process list and away from bwrap itself.
   const child = spawn(
-    findBubblewrap(hostPath),
+    findBubblewrap(host),
     ["--args", "3", "--", ...(hasDoors ? withDoors(command, doors, 5) : command)],
     {
       cwd: "/",

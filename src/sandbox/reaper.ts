@@ -1,5 +1,6 @@
-// The program that a `local` launch's watchdog becomes when Gangway has died.
-import { reapMarked } from "./marked-tree.ts";
+// The program that a launch's watchdog becomes when Gangway has died: reaper ID [TIER SETTINGS]
+import type { TierId } from "../core/selection.ts";
+import { tiers } from "./index.ts";
 
-const id = process.argv[2];
-if (id) await reapMarked(id);
+const [id, tier = "local", settings = "{}"] = process.argv.slice(2);
+if (id) await tiers[tier as TierId].reap(id, { ...JSON.parse(settings), env: process.env });

@@ -1,7 +1,38 @@
 import type { ChildProcess } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { messageOf } from "../core/failure.ts";
-import type { Door, Environment, Mount, Network } from "../core/selection.ts";
+import type { Door, Environment, Mount, Network, TierSettings } from "../core/selection.ts";
+
+/** Where `gangway image build` puts the agents' install folders. */
+export const IMAGE_AGENTS = "/opt/gangway/agents";
+
+/** The user's settings, and the environment in which a tier runs its own tools. No agent can write on its PATH. */
+export interface Host extends TierSettings {
+  env: Environment;
+}
+
+/** Programs to find in an image: by absolute path, or by name in `folder` and then on its PATH. */
+export interface ImageSearch {
+  names: string[];
+  folder?: string;
+}
+
+export interface ImageFacts {
+  /** The image's PATH, and its Node. */
+  path: string;
+  node: string;
+  found: Record<string, string>;
+}
+
+export interface BuildRequest {
+  base: string;
+  tag: string;
+  /** The install folders to copy, by name, and the folder that holds them. */
+  installs: string[];
+  folder: string;
+  signal: AbortSignal;
+  progress(step: string): void;
+}
 
 export interface SpawnRequest {
   /** Unique to this launch. `reap` finds the processes by it. */
@@ -13,8 +44,14 @@ export interface SpawnRequest {
   /** Unless it is `open`, the sandbox reaches nothing but its doors. */
   network: Network;
   doors: Door[];
-  /** The PATH on which the tier finds its own tools. */
-  hostPath: string;
+  host: Host;
+  /** The session's folder, where a tier may keep files of its own. Unless it `lasts`, it goes with this launch. */
+  session: { folder: string; lasts: boolean };
+  /** Paths of this machine's Node that the image lacks, and the image's own, which is to answer at them. */
+  nodeAliases?: { paths: string[]; node: string };
+  /** Gives up a start that takes long. */
+  signal?: AbortSignal;
+  notice(text: string): void;
   /** What detaches itself is a service of the user's, and stays. Only a tier with no isolation can grant that. */
   sparesDaemons?: boolean;
 }
@@ -37,16 +74,32 @@ export interface Tree {
   stop(exitGraceMs: number): Promise<void>;
 }
 
-export interface Tier {
+export interface Runner {
+  /** Throws a `Refusal` that names the cause and the remedy if the tier cannot run here. */
+  check(host: Host): Promise<void>;
+  spawn(request: SpawnRequest): Tree | Promise<Tree>;
+  /** Ends what is left of a launch whose Gangway died. */
+  reap(id: string, host: Host): Promise<void>;
+}
+
+export interface Images {
+  /** Text that changes when the image does. Refuses if there is no such image. */
+  identify(host: Host): Promise<string>;
+  search(host: Host, search: ImageSearch, signal?: AbortSignal): Promise<ImageFacts>;
+  build(host: Host, request: BuildRequest): Promise<void>;
+}
+
+export interface Tier extends Runner {
   /** Whether the tier enforces mounts. One that does not shows the whole machine. */
   isolated: boolean;
   /** Whether the agent's loopback is this machine's. If so, it needs no doors. */
   sharesLoopback(network: Network): boolean;
-  /** Throws a `Refusal` that names the cause and the remedy if the tier cannot run here. */
-  check(hostPath: string): Promise<void>;
-  spawn(request: SpawnRequest): Tree;
-  /** Ends what is left of a launch whose Gangway died. */
-  reap(id: string): Promise<void>;
+  /** Present where the system and the agent come from an image, and not from this machine. */
+  images?: Images;
+  /** The agent works on copies of its mounts, and its changes come back only when it stops. */
+  copiesFiles?: boolean;
+  /** Deletes what the tier keeps elsewhere for the session with this folder. */
+  forget?(folder: string, host: Host): Promise<void>;
 }
 
 export function exitOf(child: ChildProcess): Promise<Exit> {

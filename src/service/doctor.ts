@@ -5,7 +5,7 @@ import { Refusal } from "../core/failure.ts";
 import { OWN_LOGIN } from "../core/selection.ts";
 import { describePlace } from "../ledger/ledger.ts";
 import { keyFor } from "../runs/admission.ts";
-import type { Context } from "../runs/context.ts";
+import { type Context, hostFor } from "../runs/context.ts";
 import { installCommand } from "../runs/locate.ts";
 import type { SessionRequest } from "../runs/request.ts";
 import { tiers } from "../sandbox/index.ts";
@@ -37,8 +37,10 @@ export async function* examine(context: Context, { signal, ...request }: DoctorO
   yield { subject: "ledger", status: "ok", detail: describePlace(config.database) };
   const tier = request.sandbox ?? (request.agent && rows[0]?.defaults?.sandbox) ?? config.sandbox;
   yield await finding(`sandbox ${tier}`, async () => {
-    await tiers[tier || config.sandbox].check(hostPath);
-    return tiers[tier || config.sandbox].isolated ? "starts" : "agents run with no sandbox";
+    const { check, images, isolated } = tiers[tier || config.sandbox];
+    await check(hostFor(context));
+    await images?.search(hostFor(context), { names: [] }, signal);
+    return isolated ? "starts" : "agents run with no sandbox";
   });
   if (!request.agent) {
     for (const provider of config.providers.values()) {

@@ -1,7 +1,9 @@
 import { join } from "node:path";
 import which from "which";
-import type { Environment } from "../core/selection.ts";
+import type { Environment, TierId } from "../core/selection.ts";
 import type { Setting } from "../runs/context.ts";
+import { ENGINE_VARIABLES } from "../sandbox/contained/variables.ts";
+import { tiers } from "../sandbox/index.ts";
 import { spawnLocal } from "../sandbox/local.ts";
 import type { Tree } from "../sandbox/tier.ts";
 import { CERTIFICATES } from "../workspace/environment.ts";
@@ -30,8 +32,13 @@ export function programsNamed(
   return which.sync(name, { path, all: true, nothrow: true }) ?? [];
 }
 
-/** The variables that decide which of the user's folders an agent is shown, and whom the broker trusts. */
+/** The variables that decide which of the user's folders an agent is shown, whom the broker trusts, and which engine runs it. */
 export function folderVariables({ config }: Setting): string[] {
   const moved = [...config.catalog.values()].flatMap((row) => Object.keys(row.relocations ?? {}));
-  return [...new Set([...TOOLCHAIN_VARIABLES, ...CERTIFICATES, ...moved])];
+  return [...new Set([...TOOLCHAIN_VARIABLES, ...CERTIFICATES, ...ENGINE_VARIABLES, ...moved])];
+}
+
+/** Whether an agent in this tier can be lent a command of this machine's, with the token that it reads. */
+export function takesLoans(tier: TierId): boolean {
+  return !tiers[tier].copiesFiles;
 }

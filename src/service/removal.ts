@@ -3,8 +3,9 @@ import { rm } from "node:fs/promises";
 import { Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import { sweep, tryClaim } from "../runs/claims.ts";
-import { sessionFolder } from "../runs/context.ts";
+import { hostFor, sessionFolder } from "../runs/context.ts";
 import { capture } from "../sandbox/capture.ts";
+import { tiers } from "../sandbox/index.ts";
 import type { Engine } from "./engine.ts";
 
 /** Deletes a session with its history and its agents' state. The workspace is the user's, and stays. */
@@ -46,6 +47,7 @@ async function removeIfFree({ context }: Engine, name: string, stillSince: numbe
   if (existsSync(folder)) await capture(["chmod", "-R", "u+rwX", folder], options);
   // Throws if the session has been taken over meanwhile, and its homes are in use again.
   await context.ledger.renew(held.claim, context.config.leaseMs);
+  for (const tier of Object.values(tiers)) await tier.forget?.(folder, hostFor(context));
   await rm(folder, { recursive: true, force: true });
   await context.ledger.remove(held.claim);
   return true;

@@ -8,6 +8,8 @@ import type { SessionHome } from "./home.ts";
 import { Toolchains } from "./toolchains.ts";
 
 export interface ViewRequest {
+  /** The system and the toolchains are an image's, and not this machine's. */
+  onImage: boolean;
   workspace: string;
   home: SessionHome;
   userHome: string;
@@ -26,7 +28,7 @@ export interface ViewRequest {
 
 /** All that an agent sees in a sandbox, besides the system's own folders. */
 export function viewFor(request: ViewRequest): Mount[] {
-  const { workspace, home } = request;
+  const { workspace, home, onImage } = request;
   const userHome = realPath(request.userHome) ?? request.userHome;
   const work: Mount[] = [
     { path: workspace, source: workspace, writable: true },
@@ -45,15 +47,20 @@ export function viewFor(request: ViewRequest): Mount[] {
     isInside(path, folder) && !gaps.some((gap) => isInside(path, gap) && isInside(gap, folder));
 
   const tools = new Toolchains(userHome, (path) => !work.some((one) => one.writable && isShownBy(path, one.path)));
-  tools.addSearchPath(request.hostEnv);
+  if (!onImage) tools.addSearchPath(request.hostEnv);
   for (const program of request.programs) tools.addProgram(program);
-  for (const path of certificatePaths(request.agentEnv)) if (isAbsolute(path)) tools.addFile(resolve(path));
+  for (const path of certificatePaths(request.agentEnv).filter(isAbsolute)) {
+    tools.addFile(resolve(path));
+    if (onImage && /^\/(etc|usr)\//.test(resolve(path)) && realPath(path)) tools.paths.add(resolve(path));
+  }
 
-  const given = [...work.map((mount) => mount.path), "/etc", "/usr"];
+  const given = [...work.map((mount) => mount.path), ...(onImage ? [] : ["/etc", "/usr"])];
   const readOnly = [...tools.paths].filter(
     (path, _, all) => ![...given, ...all.filter((other) => other !== path)].some((folder) => isShownBy(path, folder)),
   );
-  const hidden = gaps.filter((gap) => gap === userHome || [...given, ...readOnly].some((path) => isInside(gap, path)));
+  const hidden = gaps.filter(
+    (gap) => (gap === userHome && !onImage) || [...given, ...readOnly].some((path) => isInside(gap, path)),
+  );
   const guarded = request.guarded.filter((path) => work.some((one) => one.writable && isShownBy(path, one.path)));
   // A folder on the way to one of these could be renamed, and another put in its place. A mount point cannot be.
   const pinned = [...new Set([...guarded, ...hidden].flatMap(ancestors))].filter((path) => {

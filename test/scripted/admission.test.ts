@@ -28,7 +28,7 @@ describe("a refusal exits 2, stores nothing, and names the remedy", () => {
     [["gemini", "--effort", "max"], "one of: low, medium, high"],
     [["fake", "--provider", "work"], "only on its own login"],
     [["claude", "--provider", "work"], "WORK_KEY is not set. Run: export WORK_KEY="],
-    [["claude", "--sandbox", "docker"], "Allowed choices are namespace, local"],
+    [["claude", "--sandbox", "jail"], "Allowed choices are namespace, local"],
     [["claude", "--network", "none"], 'cannot restrict the network to "none"'],
     [["claude", "--cwd", "nowhere"], "nowhere is not a folder"],
     [["claude", "--timeout", "soon"], "number of seconds"],

@@ -5,7 +5,7 @@ import { LIMITS } from "../../core/limits.ts";
 import type { TierId } from "../../core/selection.ts";
 import { quoteWord } from "../../core/tool-call.ts";
 import type { Finding } from "../../service/doctor.ts";
-import { capture, folderVariables, keep, readKept, realPath, replaceFile } from "../../service/host.ts";
+import { capture, folderVariables, keep, readKept, realPath, replaceFile, takesLoans } from "../../service/host.ts";
 import type { Setting } from "../../service/models.ts";
 import { type Launcher, launcherScript, readLauncher } from "./launcher.ts";
 import { askGrokModels, findRealGrok, isOldShim } from "./real-grok.ts";
@@ -29,6 +29,12 @@ export async function installLauncher(
 ): Promise<{ file: string; launcher: Launcher }> {
   const { env, folders } = setting;
   const { folder, entry, sandbox } = plan;
+  const tier = sandbox ?? setting.config.sandbox;
+  if (!takesLoans(tier)) {
+    throw new Refusal(
+      `Raft's command and token stay on this machine, so an agent in ${tier} could not reply. Pass --sandbox with another tier.`,
+    );
+  }
   const file = join(folder, "grok");
   const earlier = readLauncher(file);
   let displaced = earlier?.displaced;

@@ -1,0 +1,32 @@
+// Runs in a container, with `node -e`, and serves Gangway on its standard input and output. It ends when they close.
+import { createServer, type ServerHttp2Stream } from "node:http2";
+import { Duplex } from "node:stream";
+import { messageOf } from "../../core/failure.ts";
+import { agentRoutes } from "./agent.ts";
+import { fileRoutes } from "./files.ts";
+import { ARGUMENT, CONNECTION_WINDOW, SESSION_OPTIONS } from "./protocol.ts";
+
+/** What it returns is the answer, as a JSON line. One that returns nothing has answered by itself. */
+export type Route = (stream: ServerHttp2Stream, argument: never) => unknown;
+
+const routes: Record<string, Route> = { ...agentRoutes, ...fileRoutes };
+
+createServer(SESSION_OPTIONS)
+  .on("session", (session) => session.setLocalWindowSize(CONNECTION_WINDOW))
+  .on("stream", async (stream, headers) => {
+    stream.on("error", () => {});
+    try {
+      stream.respond();
+      const argument = JSON.parse(Buffer.from(String(headers[ARGUMENT]), "base64").toString());
+      const answer = await routes[String(headers[":path"])]?.(stream, argument as never);
+      if (answer !== undefined) stream.end(`${JSON.stringify(answer)}\n`);
+    } catch (error) {
+      stream.end(`${JSON.stringify({ failed: messageOf(error) })}\n`);
+    }
+  })
+  .emit("connection", Duplex.from({ readable: process.stdin, writable: process.stdout }));
+
+process.stdin.once("end", () => process.exit());
+process.stdout.on("error", () => process.exit());
+// The program's name would otherwise be its whole source, which a `pkill -f` inside could match.
+process.title = "gangway-helper";

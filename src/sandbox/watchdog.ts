@@ -1,0 +1,30 @@
+import { spawn } from "node:child_process";
+import type { Writable } from "node:stream";
+import { fileURLToPath } from "node:url";
+import type { Environment } from "../core/selection.ts";
+import { exitOf } from "./tier.ts";
+
+// The build puts this entry beside every other file of the bundle.
+const REAPER = fileURLToPath(new URL("./reaper.js", import.meta.url));
+
+/**
+ * Has `reaper.ts` run with these arguments if Gangway dies. Until then it is a shell that waits for the end of a pipe
+ * which only Gangway holds, so it costs almost nothing. It keeps `held` open. Gives what dismisses it.
+ */
+export function postWatchdog(args: string[], env: Environment, held?: Writable): () => Promise<void> {
+  const watchdog = spawn(
+    "/bin/sh",
+    ["-c", 'read _; exec "$@"', "gangway-watchdog", process.execPath, REAPER, ...args],
+    {
+      cwd: "/",
+      env,
+      detached: true,
+      stdio: ["pipe", "ignore", "ignore", held ?? "ignore"],
+    },
+  );
+  const gone = exitOf(watchdog);
+  return async () => {
+    watchdog.kill("SIGKILL");
+    await gone;
+  };
+}
