@@ -36,6 +36,7 @@ pack_base() {
   local root=$state/base node file
   node=$(node -p process.execPath)
   mkdir -p "$root"/{bin,etc,tmp,usr/bin,image/bin}
+  chmod 1777 "$root/tmp"
   # Not where this machine has it, as in a user's image.
   cp "$node" "$root/image/bin/node"
   cp /bin/bash /bin/busybox /usr/bin/git "$root/bin"

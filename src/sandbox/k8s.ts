@@ -22,6 +22,7 @@ const RIGHTS = [
     ["create", "get", "delete"].map((verb) => ({ verb, ...kind })),
   ),
   ...["create", "delete"].map((verb) => ({ verb, resource: "networkpolicies", group: "networking.k8s.io" })),
+  ...["list", "watch"].map((verb) => ({ verb, resource: "pods" })),
   { verb: "create", resource: "pods", subresource: "exec" },
 ];
 

@@ -1,4 +1,6 @@
 import { execFileSync } from "node:child_process";
+import { mkdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { type Json, World } from "./world.ts";
 
@@ -36,6 +38,12 @@ export function onTestbeds(world: World): World {
 /** A world whose scripted agent runs in this tier. */
 export function worldIn(tier: string, settings: Json = {}, world = new World()): World {
   const container = { ...(BASE_IMAGE && { image: BASE_IMAGE }), ...settings.container };
+  // What Gangway remembers of an image is kept from test to test, because on k8s it takes a Pod to find out.
+  const remembered = join(process.env.HOME ?? "", "agents");
+  if (tier === "k8s") {
+    mkdirSync(remembered, { recursive: true });
+    symlinkSync(remembered, join(world.data, "agents"));
+  }
   return onTestbeds(world).scripted({}, { sandbox: tier, ...settings, container });
 }
 

@@ -72,7 +72,7 @@ export function runnerOn(engine: Engine): Runner & Images {
 
 async function spawnOn(engine: Engine, tool: Tool, request: SpawnRequest): Promise<Tree> {
   const { id, host, network, notice, signal } = request;
-  const lending = lendingFor(request);
+  const lending = await lendingFor(request);
   const flags = containerArguments(engine, host, {
     id,
     network,
@@ -132,7 +132,7 @@ function mountOption(engine: Engine, { path, source, writable }: Mount): string 
   const kind = isEmptied
     ? ["type=tmpfs", "tmpfs-mode=755", ...engine.hidingOptions]
     : ["type=bind", `source=${source ?? "/dev/null"}`];
-  const fields = [...kind, `target=${path}`, ...(writable ? [] : ["readonly"])];
+  const fields = [...kind, `target=${path}`, ...(writable ? [] : ["ro"])];
   return fields.map((text) => (/[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text)).join(",");
 }
 

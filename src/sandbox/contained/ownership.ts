@@ -9,40 +9,47 @@ import { Tool } from "./tool.ts";
 
 const SYSTEM_TREE = /^\/(etc|bin|sbin|lib(32|64|x32)?|boot|dev|proc|sys|usr(?!\/src\/.))(\/|$)/;
 const SYSTEM_FOLDER = /^\/(home|tmp|run|opt|srv|mnt|root|var(\/(lib|log|tmp|cache|spool))?)?$/;
+const SYSTEM_TOOLS = { PATH: "/usr/bin:/bin", LC_ALL: "C" };
 
 export interface Lending extends User {
   paths: string[];
 }
 
-export function isSystemPath(path: string): boolean {
+function isSystemPath(path: string): boolean {
   return SYSTEM_TREE.test(path) || SYSTEM_FOLDER.test(path);
 }
 
 /** Who runs the agent, and what that user must be lent. Root in another user's workspace runs it as that user. */
-export function lendingFor({ cwd, mounts, session }: SpawnRequest): Lending {
+export async function lendingFor({ cwd, mounts, session }: SpawnRequest): Promise<Lending> {
   const me = ownUser();
   if (me.uid !== 0) return { ...me, paths: [] };
   const owner = statSync(cwd);
   const standsIn = owner.uid === 0 || owner.uid === STAND_IN.uid;
   const user = standsIn ? STAND_IN : { uid: owner.uid, gid: owner.gid || STAND_IN.gid };
-  const needed = mounts.flatMap(({ source, writable }) => {
-    if (!source) return [];
+  const needed: string[] = [];
+  for (const { source, writable } of mounts) {
+    if (!source) continue;
     const path = realpathSync(source);
     const entry = statSync(path);
     // In any other folder, a real user's own files could not be told from those to give back.
     const canReturn = standsIn || entry.isFile() || isInside(path, session.folder);
-    const isRoots = entry.uid === 0 || entry.uid === STAND_IN.uid;
+    if (!canReturn || (entry.uid !== 0 && entry.uid !== STAND_IN.uid)) continue;
+    if (isSystemPath(path)) {
+      if (!writable) continue;
+      throw new Refusal(
+        `A container does not run as root, and Gangway will not hand ${path} to another user. Name a project's folder, or run Gangway as a user who can write there.`,
+      );
+    }
     // Git refuses a repository whose top is another user's.
-    const isNeeded = writable || (entry.mode & 0o004) === 0 || isInside(cwd, path);
-    if (!canReturn || !isRoots || !isNeeded) return [];
-    if (!isSystemPath(path)) return path;
-    if (!writable) return [];
-    throw new Refusal(
-      `A container does not run as root, and Gangway will not hand ${path} to another user. Name a project's folder, or run Gangway as a user who can write there.`,
-    );
-  });
+    if (writable || isInside(cwd, path) || (await holdsPrivate(path))) needed.push(path);
+  }
   const paths = [...new Set(needed)];
   return { ...user, paths: paths.filter((path) => !paths.some((outer) => outer !== path && isInside(path, outer))) };
+}
+
+async function holdsPrivate(path: string): Promise<boolean> {
+  const search = [path, "-ignore_readdir_race", "!", "-perm", "-o=r", "-print", "-quit"];
+  return (await new Tool("find", SYSTEM_TOOLS).run(search)) !== "";
 }
 
 export function ownUser(): User {
@@ -69,7 +76,7 @@ export async function takeBack({ uid, gid, paths }: Lending, others: () => Promi
 async function chown(from: string, to: string, paths: string[]): Promise<void> {
   const present = paths.filter((path) => existsSync(path) && realpathSync(path) === path);
   if (present.length === 0) return;
-  const tool = new Tool("chown", { PATH: "/usr/bin:/bin", LC_ALL: "C" });
+  const tool = new Tool("chown", SYSTEM_TOOLS);
   await tool.run(["-hRP", `--from=${from}`, to, "--", ...present], { limitMs: LIMITS.copyMs }).catch((error: Error) => {
     // A file can go while another agent works in the same folder.
     if (!error.message.split("\n").every((line) => line.endsWith("No such file or directory"))) throw error;

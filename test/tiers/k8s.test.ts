@@ -1,0 +1,72 @@
+// What only the k8s tier does: its objects, and the copies to and from the volume.
+import { existsSync, lstatSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { ask, BASE_IMAGE, describeTiers, held, inside, worldIn } from "../support/tiers.ts";
+import { type Json, scriptedCommand } from "../support/world.ts";
+
+const get = (kind: string, name: string): Json =>
+  JSON.parse(ask("kubectl", "get", kind, name, "--ignore-not-found", "-o", "json") || "null");
+
+describeTiers(["k8s"], (tier) => {
+  test("a restricted Pod behind a deny-all policy; copying back keeps the user's edits and skips git's commands", async () => {
+    const world = worldIn(tier);
+    for (const name of ["both", "users", "folder/file", "untouched"]) world.write(`project/${name}`, "old");
+    world.write("outside/file", "outside");
+    const work = [
+      "printf agent | tee both folder/file folder/new >/dev/null",
+      "mkdir -p sub/.git/hooks bare; cd sub/.git; touch HEAD config commondir hooks/pre-commit; cd ../..",
+      "touch bare/HEAD bare/config; echo 'gitdir: bare' > .git",
+      "ls /var/run/secrets 2>/dev/null; stat -c %i untouched",
+    ].join("; ");
+    const script = `say(sh(${JSON.stringify(work)})); say("working"); await next("session/cancel")`;
+    const started = world.start("run", "fake", script, "--json", "--session", "s");
+    await started.shows("working\"");
+
+    const [pod] = held(tier, world);
+    expect(get("namespace", "agents").metadata.labels["pod-security.kubernetes.io/enforce"]).toBe("restricted");
+    expect(pod.spec.volumes.map(({ name }: Json) => name)).toEqual(["files", "tmp"]);
+    expect(get("networkpolicy", pod.metadata.name).spec).toEqual({
+      podSelector: { matchLabels: { "gangway.launch": pod.metadata.labels["gangway.launch"] } },
+      policyTypes: ["Ingress", "Egress"],
+    });
+    for (const name of ["both", "users"]) world.write(`project/${name}`, "user");
+    rmSync(join(world.workspace, "folder"), { recursive: true });
+    symlinkSync("../outside", join(world.workspace, "folder"));
+    started.child.kill("SIGINT");
+    const run = await started.done;
+
+    const inode = /^(\d+)\nworking$/.exec(run.text)?.[1];
+    expect(["project/both", "project/users", "outside/file", "outside/new"].map((path) => world.read(path))).toEqual(["user", "user", "outside", undefined]);
+    const aside = /The agent's files are in (.+)\.$/m.exec(run.notices)?.[1] ?? "";
+    expect(["both", "folder/new"].map((name) => world.read(join(aside, world.workspace, name)))).toEqual(["agent", "agent"]);
+    expect(["sub/.git", "bare"].map((name) => readdirSync(join(world.workspace, name)))).toEqual([["HEAD"], ["HEAD"]]);
+    expect([existsSync(join(world.workspace, ".git")), lstatSync(join(world.workspace, "folder")).isSymbolicLink()]).toEqual([false, true]);
+    expect(run.notices).toContain("Not copied back");
+    expect(get("networkpolicy", pod.metadata.name)).toBeNull();
+
+    const again = { files: "cat both users; readlink folder; ls -A bare", inode: "stat -c %i untouched" };
+    expect(await inside(world, again, "--session", "s")).toMatchObject({ files: "useruser../outside\nHEAD", inode });
+
+    // An empty volume in its place is filled anew, and is not taken for the deletion of everything.
+    const { claimName } = pod.spec.volumes[0].persistentVolumeClaim;
+    ask("kubectl", "delete", "pvc", claimName);
+    expect(await inside(world, { file: "cat untouched" }, "--session", "s")).toMatchObject({ file: "old" });
+    expect((await world.gangway("rm", "s")).code).toBe(0);
+    await expect.poll(() => get("pvc", claimName), { interval: 200 }).toBeNull();
+  });
+
+  test("refuses a login file, Raft, and a user without the rights", async () => {
+    const world = worldIn(tier);
+    const refusal = (text: string) => ({ code: 2, stderr: expect.stringContaining(text) });
+    world.write(".codex/auth.json", "{}");
+    world.configure({ sandbox: tier, container: { image: BASE_IMAGE }, agents: { codex: { command: scriptedCommand() } } });
+    expect(await world.run("codex", "1")).toMatchObject(refusal("never copies"));
+    expect(await world.gangway("raft", "install")).toMatchObject(refusal("could not reply"));
+
+    const config = JSON.parse(ask("kubectl", "config", "view", "--raw", "-o", "json"));
+    config.users[0].user.token = ask("kubectl", "create", "token", "default");
+    world.env.KUBECONFIG = world.write("kubeconfig", JSON.stringify(config));
+    expect(await world.run("codex", "1")).toMatchObject(refusal("In the namespace agents, you may not create pods"));
+  });
+});
