@@ -69,13 +69,14 @@ export const claude: AgentRow = {
     },
     sessionMeta: {
       // This outranks the `allow` rules that a workspace can carry.
-      claudeCode: { options: { settings: { permissions: { ask: ["*"] } } } },
+      claudeCode: { options: { strictMcpConfig: true, settings: { permissions: { ask: ["*"] } } } },
       ...(instructions && { systemPrompt: { append: instructions } }),
     },
   }),
   delivers: ["model", "instructions"],
   askingMode: "default",
   quirks: {
+    chatter: ["mcp-proxy.anthropic.com"],
     isSideCall: (call) => !call.hasTools,
     modelAliases: /^(default|best|sonnet|opus|opusplan|haiku|fable)(\[1m\])?$/,
     savesLate: { file: (sessionId) => `${sessionId}.jsonl`, hasSaved },

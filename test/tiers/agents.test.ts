@@ -32,7 +32,9 @@ async function worldWithImage(tier: string) {
 }
 
 describeTiers(CONTAINER_TIERS, (tier) => {
-  test(`${agent.id} finishes a tool turn, finds no key, cannot reach the provider, and remembers`, { timeout: 300_000 }, async () => {
+  test(`${agent.id} finishes a tool turn, finds no key, cannot reach the provider, and remembers`, {
+    timeout: 300_000,
+  }, async () => {
     const { world, model } = await worldWithImage(tier);
     // The pattern does not match itself, as it stands in the command line and the agent's history.
     const pattern = `${KEY.slice(0, -1)}[${KEY.at(-1)}]`;
@@ -69,7 +71,11 @@ describeTiers(CONTAINER_TIERS, (tier) => {
     const elsewhere = { DOCKER_HOST: `unix://${world.root}/absent`, CONTAINERS_STORAGE_CONF: `${world.root}/absent` };
     const started = await raft.start({ model: `${agent.id}_${agent.model}`, env: elsewhere });
     expect(await started.prompt("[Raft inbox notice]")).toMatchObject({ stopReason: "end_turn" });
-    expect([raft.replies, world.read("project/stolen"), held(tier, world).length]).toEqual([["message send hello"], "", 1]);
+    expect([raft.replies, world.read("project/stolen"), held(tier, world).length]).toEqual([
+      ["message send hello"],
+      "",
+      1,
+    ]);
     expect((await started.stop()).code).toBe(0);
     expect([world.processes(), held(tier, world)]).toEqual([[], []]);
   });

@@ -5,7 +5,16 @@ import { mkdirSync, readlinkSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { serve } from "../support/mock-model.ts";
-import { CONTAINER_TIERS, connects, describeTiers, held, inside, testUnless, worldIn, writable } from "../support/tiers.ts";
+import {
+  CONTAINER_TIERS,
+  connects,
+  describeTiers,
+  held,
+  inside,
+  testUnless,
+  worldIn,
+  writable,
+} from "../support/tiers.ts";
 import { World } from "../support/world.ts";
 
 const MIB = 1024 * 1024;
@@ -35,8 +44,15 @@ describeTiers(["local", "namespace", ...CONTAINER_TIERS], (tier) => {
     expect(run.code, run.stderr).toBe(0);
     expect(sha(run.text)).toBe(sha(line));
     expect(run.of("run.started")[0].sandbox).toBe(tier);
-    expect(["edited", "removed", "made/file"].map((name) => world.read(join(workspace, name)))).toEqual(["old\nnew\n", undefined, "made\n"]);
-    expect([readlinkSync(join(workspace, "link")), statSync(join(workspace, "made/file")).mode & 0o100]).toEqual(["edited", 0o100]);
+    expect(["edited", "removed", "made/file"].map((name) => world.read(join(workspace, name)))).toEqual([
+      "old\nnew\n",
+      undefined,
+      "made\n",
+    ]);
+    expect([readlinkSync(join(workspace, "link")), statSync(join(workspace, "made/file")).mode & 0o100]).toEqual([
+      "edited",
+      0o100,
+    ]);
     const me = [`${process.getuid?.()}`, `${process.getgid?.()}`];
     const strangers = ["!", "-uid", me[0], "-o", "!", "-gid", me[1]] as string[];
     expect(execFileSync("find", [world.root, ...strangers], { encoding: "utf8" })).toBe("");
@@ -45,12 +61,20 @@ describeTiers(["local", "namespace", ...CONTAINER_TIERS], (tier) => {
 
   test("reports the agent's exit status and last words", async () => {
     const run = await worldIn(tier).play('fs.writeSync(2, "last words"); process.exit(7)');
-    expect(run.ended.failure).toMatchObject({ class: "transport", message: expect.stringMatching(/exited with status 7.*\nlast words$/) });
+    expect(run.ended.failure).toMatchObject({
+      class: "transport",
+      message: expect.stringMatching(/exited with status 7.*\nlast words$/),
+    });
   });
 
   test("a cancel ends an agent that ignores it and SIGTERM, with all that it started", async () => {
     const world = worldIn(tier);
-    const started = world.start("run", "fake", `process.on("SIGTERM", () => {}); ${stubborn(world)} say("working"); await hang()`, "--json");
+    const started = world.start(
+      "run",
+      "fake",
+      `process.on("SIGTERM", () => {}); ${stubborn(world)} say("working"); await hang()`,
+      "--json",
+    );
     await started.shows('"text":"working"');
     expect(hasStubborn(world)).toBe(true);
     started.child.kill("SIGINT");
@@ -62,7 +86,16 @@ describeTiers(["local", "namespace", ...CONTAINER_TIERS], (tier) => {
   test("leaves nothing running after a SIGKILL of Gangway, and loses no change", async () => {
     const world = worldIn(tier);
     const script = `sh("echo kept > file"); process.on("SIGTERM", () => {}); ${stubborn(world)} say("working"); await hang()`;
-    const started = world.start("run", "fake", script, "--json", "--session", "s", "--env", "SECRET=only-for-the-agent");
+    const started = world.start(
+      "run",
+      "fake",
+      script,
+      "--json",
+      "--session",
+      "s",
+      "--env",
+      "SECRET=only-for-the-agent",
+    );
     await started.shows('"text":"working"');
     const described = held(tier, world);
     expect([hasStubborn(world), described.length]).toEqual([true, CONTAINER_TIERS.includes(tier) ? 1 : 0]);
@@ -77,13 +110,17 @@ describeTiers(["local", "namespace", ...CONTAINER_TIERS], (tier) => {
 
   testUnless(noSandbox, "reads and writes nothing outside, and has no way out but the broker", async () => {
     const world = new World();
-    const [named, other] = await Promise.all([serve((request, response) => request.pipe(response)), serve((_, response) => response.end())]);
+    const [named, other] = await Promise.all([
+      serve((request, response) => request.pipe(response)),
+      serve((_, response) => response.end()),
+    ]);
     const providers = { p: { api: "gemini", base_url: other, key_file: "~/project/key" } };
     world.env.GANGWAY_HOME = join(world.workspace, "gangway");
     world.env.HTTPS_PROXY = "http://user:proxy-password@127.0.0.1:9";
     worldIn(tier, { providers, allow_hosts: [new URL(named).host] }, world);
     world.write("project/gangway/config.toml", world.read(".gangway/config.toml") ?? "");
-    for (const path of [".ssh/id", "project/key", "shown/file", "lent/file"]) world.write(path, `content of ${path}`, 0o600);
+    for (const path of [".ssh/id", "project/key", "shown/file", "lent/file"])
+      world.write(path, `content of ${path}`, 0o600);
     mkdirSync(join(world.home, ".config"));
     execFileSync("git", ["init", "-q"], { cwd: world.workspace, env: world.env });
     const echo = `const body = "x".repeat(${5 * MIB}); Promise.all([1, 2, 3, 4].map(() => fetch("${named}", { method: "POST", body }).then((r) => r.text()))).then((all) => console.log(all.every((one) => one === body)))`;
@@ -126,14 +163,20 @@ describeTiers(["local", "namespace", ...CONTAINER_TIERS], (tier) => {
   testUnless(noLimits, "is not root, holds to its memory and CPU, and names an out-of-memory kill", async () => {
     const world = worldIn(tier, { container: { memory_mb: 200, cpus: 0.9 } });
     const hog = "for (const all = []; ; ) all.push(Buffer.alloc(1e7, 1))";
-    const run = await world.play(`
+    const run = await world.play(
+      `
       say(process.getuid() + " " + sh("cat /sys/fs/cgroup/cpu/cpu.cfs_quota_us /sys/fs/cgroup/cpu/cpu.cfs_period_us | xargs").trim());
       say(" " + sh("node -e '${hog}' 2>/dev/null; echo $?").match(/\\d+\\s*$/)[0].trim());
       await ask();
-      ${hog}`, "--approve", "all");
+      ${hog}`,
+      "--approve",
+      "all",
+    );
     expect(run.text).toMatch(/^[1-9]\d* 90000 100000 137$/);
     expect(run.notices).toContain("ran out of memory at its limit of 200 MB");
-    expect(run.ended.failure.message).toContain("fake ran out of memory at its limit of 200 MB (memory_mb under [container])");
+    expect(run.ended.failure.message).toContain(
+      "fake ran out of memory at its limit of 200 MB (memory_mb under [container])",
+    );
   });
 
   const noCount = noLimits || (tier === "k8s" && "a Pod cannot set it: only the kubelet's podPidsLimit does");

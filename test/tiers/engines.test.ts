@@ -15,8 +15,12 @@ describeTiers(["docker", "podman"], (tier) => {
     const refusal = (text: RegExp) => ({ code: 2, stderr: expect.stringMatching(text) });
     expect(await world.run("claude", "Hello.")).toMatchObject(refusal(/has no claude-agent-acp.*gangway image build/));
     // In the testbed's own /run, where a fault could do no harm.
-    expect(await world.play("1", "--mount", "/run:rw")).toMatchObject({ stdout: expect.stringContaining("will not hand /run to another user") });
-    expect(await world.gangway("image", "build", "--base", BASE_IMAGE)).toMatchObject(refusal(/gangway agents install/));
+    expect(await world.play("1", "--mount", "/run:rw")).toMatchObject({
+      stdout: expect.stringContaining("will not hand /run to another user"),
+    });
+    expect(await world.gangway("image", "build", "--base", BASE_IMAGE)).toMatchObject(
+      refusal(/gangway agents install/),
+    );
     worldIn(tier, { container: { image: "localhost/absent:test" } }, world);
     expect(await world.play("1")).toMatchObject(refusal(/pulls no image.*gangway image build/));
     expect([world.received(), held(tier, world)]).toEqual([[], []]);
@@ -26,24 +30,34 @@ describeTiers(["docker", "podman"], (tier) => {
     const world = worldIn(tier);
     const { port } = new URL(await serve((_, response) => response.end()));
     const login = world.write(".codex/auth.json", "old", 0o600);
-    const fake = scriptedCommand({ session: { modes: { currentModeId: "read-only", availableModes: [{ id: "read-only" }] } } });
+    const fake = scriptedCommand({
+      session: { modes: { currentModeId: "read-only", availableModes: [{ id: "read-only" }] } },
+    });
     world.configure({ sandbox: tier, container: { image: BASE_IMAGE }, agents: { codex: { command: fake } } });
     const script = `say(sh(${JSON.stringify(`${connects("127.0.0.1", port)}; printf new > $HOME/.codex/auth.json`)}))`;
     const run = await world.run("codex", script, "--network", "open");
-    expect([run.text, world.read(login), owner(world, ".codex/auth.json")], run.stdout + run.stderr).toEqual(["reached\n", "new", "0"]);
+    expect([run.text, world.read(login), owner(world, ".codex/auth.json")], run.stdout + run.stderr).toEqual([
+      "reached\n",
+      "new",
+      "0",
+    ]);
   });
 
   test("as root, takes a workspace back only when the last container in it has gone, and with no set-user-id file", async () => {
     const world = worldIn(tier);
     world.write("project/inner/file", "");
-    const script = 'say("working"); while (!fs.existsSync("go")) await delay(20); say(sh("echo late > late; chmod 4755 late"))';
+    const script =
+      'say("working"); while (!fs.existsSync("go")) await delay(20); say(sh("echo late > late; chmod 4755 late"))';
     const inner = world.start("run", "fake", script, "--json", "--cwd", "inner");
     await inner.shows('"text":"working"');
     await inside(world, { made: "touch early" });
     expect([owner(world, "project/early"), owner(world, "project/inner")]).toEqual(["0", "59999"]);
     world.write("project/inner/go", "");
     expect((await inner.done).text).toBe("working");
-    expect([owner(world, "project/inner/late"), statSync(join(world.workspace, "inner/late")).mode & 0o7777]).toEqual(["0", 0o755]);
+    expect([owner(world, "project/inner/late"), statSync(join(world.workspace, "inner/late")).mode & 0o7777]).toEqual([
+      "0",
+      0o755,
+    ]);
   });
 
   test("as root in another user's workspace, runs as that user", async () => {
@@ -61,7 +75,15 @@ describeTiers(["docker"], (tier) => {
     execFileSync("chown", ["-R", "1234:1234", world.root]);
     const { gid } = statSync(new URL(world.env.DOCKER_HOST ?? "").pathname);
     const user = ["--reuid=1234", "--regid=1234", `--groups=${gid}`];
-    const run = world.spawn("setpriv", [...user, process.execPath, CLI, "run", "fake", 'say(sh("touch made; id -u"))', "--json"]);
+    const run = world.spawn("setpriv", [
+      ...user,
+      process.execPath,
+      CLI,
+      "run",
+      "fake",
+      'say(sh("touch made; id -u"))',
+      "--json",
+    ]);
     run.child.stdin.end();
     expect([(await run.done).text, owner(world, "project/made")], run.stderr).toEqual(["1234\n", "1234"]);
   });

@@ -21,7 +21,7 @@ describeTiers(["k8s"], (tier) => {
     ].join("; ");
     const script = `say(sh(${JSON.stringify(work)})); say("working"); await next("session/cancel")`;
     const started = world.start("run", "fake", script, "--json", "--session", "s");
-    await started.shows("working\"");
+    await started.shows('working"');
 
     const [pod] = held(tier, world);
     expect(get("namespace", "agents").metadata.labels["pod-security.kubernetes.io/enforce"]).toBe("restricted");
@@ -37,11 +37,22 @@ describeTiers(["k8s"], (tier) => {
     const run = await started.done;
 
     const inode = /^(\d+)\nworking$/.exec(run.text)?.[1];
-    expect(["project/both", "project/users", "outside/file", "outside/new"].map((path) => world.read(path))).toEqual(["user", "user", "outside", undefined]);
+    expect(["project/both", "project/users", "outside/file", "outside/new"].map((path) => world.read(path))).toEqual([
+      "user",
+      "user",
+      "outside",
+      undefined,
+    ]);
     const aside = /The agent's files are in (.+)\.$/m.exec(run.notices)?.[1] ?? "";
-    expect(["both", "folder/new"].map((name) => world.read(join(aside, world.workspace, name)))).toEqual(["agent", "agent"]);
+    expect(["both", "folder/new"].map((name) => world.read(join(aside, world.workspace, name)))).toEqual([
+      "agent",
+      "agent",
+    ]);
     expect(["sub/.git", "bare"].map((name) => readdirSync(join(world.workspace, name)))).toEqual([["HEAD"], ["HEAD"]]);
-    expect([existsSync(join(world.workspace, ".git")), lstatSync(join(world.workspace, "folder")).isSymbolicLink()]).toEqual([false, true]);
+    expect([
+      existsSync(join(world.workspace, ".git")),
+      lstatSync(join(world.workspace, "folder")).isSymbolicLink(),
+    ]).toEqual([false, true]);
     expect(run.notices).toContain("Not copied back");
     expect(get("networkpolicy", pod.metadata.name)).toBeNull();
 
@@ -60,7 +71,11 @@ describeTiers(["k8s"], (tier) => {
     const world = worldIn(tier);
     const refusal = (text: string) => ({ code: 2, stderr: expect.stringContaining(text) });
     world.write(".codex/auth.json", "{}");
-    world.configure({ sandbox: tier, container: { image: BASE_IMAGE }, agents: { codex: { command: scriptedCommand() } } });
+    world.configure({
+      sandbox: tier,
+      container: { image: BASE_IMAGE },
+      agents: { codex: { command: scriptedCommand() } },
+    });
     expect(await world.run("codex", "1")).toMatchObject(refusal("never copies"));
     expect(await world.gangway("raft", "install")).toMatchObject(refusal("could not reply"));
 
