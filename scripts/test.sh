@@ -8,4 +8,4 @@ EXTRA_PACKAGES="tmux:tmux openssl:openssl curl:curl /usr/bin/pip3:python3-pip in
 scripts/testbeds/setup.sh
 npm run --silent lint
 scripts/offline.sh node_modules/.bin/vitest run --project '!tiers' --passWithNoTests="$filtered" "$@"
-scripts/testbeds/run.sh node_modules/.bin/vitest run --project tiers --passWithNoTests="$filtered" "$@"
+scripts/testbeds/run.sh node_modules/.bin/vitest run --project tiers --reporter verbose --passWithNoTests="$filtered" "$@"

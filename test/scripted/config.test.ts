@@ -4,6 +4,9 @@ import { World } from "../support/world.ts";
 const WORK = '[providers.work]\napi = "gemini"\nbase_url = "http://127.0.0.1"\n';
 
 test.each([
+  ['[container]\nimage = "--privileged"', "container.image must be an image's name"],
+  ["[container]\nmemory = 1", "container.memory is not a setting here. Use one of image, memory_mb"],
+  ["[k8s]\nstorage_gb = 0", "k8s.storage_gb must be at least 1"],
   ['sandbox = "jail"', 'sandbox must be one of "namespace", "local"'],
   ['sandbx = "local"', "sandbx is not a setting here. Use one of sandbox, network"],
   ['idle_seconds = "5"', "idle_seconds must be a number of seconds, without quotes"],

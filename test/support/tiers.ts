@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, symlinkSync } from "node:fs";
+import { mkdirSync, renameSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { type Json, World } from "./world.ts";
@@ -45,6 +45,13 @@ export function worldIn(tier: string, settings: Json = {}, world = new World()):
     symlinkSync(remembered, join(world.data, "agents"));
   }
   return onTestbeds(world).scripted({}, { sandbox: tier, ...settings, container });
+}
+
+/** Moves Gangway's own folder to `gangway` in the workspace, where an agent must not find it. */
+export function withDataInWorkspace(world: World): World {
+  world.env.GANGWAY_HOME = join(world.workspace, "gangway");
+  renameSync(world.data, world.env.GANGWAY_HOME);
+  return world;
 }
 
 /** Runs a testbed's own command, and gives its output. */

@@ -8,7 +8,8 @@ import { absence, BASE_IMAGE, CONTAINER_TIERS, connects, describeTiers, held, on
 import type { World } from "../support/world.ts";
 
 const IMAGE = "localhost/gangway-agents:test";
-const agent = REAL_AGENTS.find(({ id }) => id === (process.env.TIERS_AGENT ?? "claude")) as RealAgent;
+// The smallest install, because each engine stores a copy.
+const agent = REAL_AGENTS.find(({ id }) => id === (process.env.TIERS_AGENT ?? "gemini")) as RealAgent;
 const built = new Set<string>();
 
 async function build(world: World, tier: string): Promise<void> {
@@ -36,14 +37,15 @@ describeTiers(CONTAINER_TIERS, (tier) => {
     timeout: 300_000,
   }, async () => {
     const { world, model } = await worldWithImage(tier);
-    // The pattern does not match itself, as it stands in the command line and the agent's history.
+    // The pattern does not match itself, as it stands in the script.
     const pattern = `${KEY.slice(0, -1)}[${KEY.at(-1)}]`;
     const disk = "$(ls -d /* | grep -vE '^/(proc|sys|dev|opt|image)$')";
     const search = (text: string) =>
       `(env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; find ${disk} -type f | xargs cat) 2>/dev/null | grep -c '${text}'`;
     world.write("project/planted", "a-planted-word");
-    const command = `(${search(pattern)}; ${search("a-planted-wor[d]")}; ${connects("127.0.0.1", new URL(model.url).port)}) > /tmp/seen; cp /tmp/seen .`;
-    model.answers(agent.shell(command), "All done.");
+    const checks = [search(pattern), search("a-planted-wor[d]"), connects("127.0.0.1", new URL(model.url).port)];
+    world.write("project/search.sh", checks.join("\n"));
+    model.answers(agent.shell("sh search.sh > /tmp/seen; cp /tmp/seen ."), "All done.");
     const run = await world.run(agent.id, "The word is quince.", "--approve", "all", "--session", "s");
 
     expect([run.ended.outcome, run.text], run.stdout).toEqual(["completed", "All done."]);

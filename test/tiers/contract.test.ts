@@ -1,7 +1,7 @@
 // What every tier promises, shown by the same tests on each.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { mkdirSync, readlinkSync, statSync } from "node:fs";
+import { readlinkSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { serve } from "../support/mock-model.ts";
@@ -12,6 +12,7 @@ import {
   held,
   inside,
   testUnless,
+  withDataInWorkspace,
   worldIn,
   writable,
 } from "../support/tiers.ts";
@@ -115,13 +116,11 @@ describeTiers(["local", "namespace", ...CONTAINER_TIERS], (tier) => {
       serve((_, response) => response.end()),
     ]);
     const providers = { p: { api: "gemini", base_url: other, key_file: "~/project/key" } };
-    world.env.GANGWAY_HOME = join(world.workspace, "gangway");
     world.env.HTTPS_PROXY = "http://user:proxy-password@127.0.0.1:9";
     worldIn(tier, { providers, allow_hosts: [new URL(named).host] }, world);
-    world.write("project/gangway/config.toml", world.read(".gangway/config.toml") ?? "");
+    const settings = withDataInWorkspace(world).read("project/gangway/config.toml");
     for (const path of [".ssh/id", "project/key", "shown/file", "lent/file"])
       world.write(path, `content of ${path}`, 0o600);
-    mkdirSync(join(world.home, ".config"));
     execFileSync("git", ["init", "-q"], { cwd: world.workspace, env: world.env });
     const echo = `const body = "x".repeat(${5 * MIB}); Promise.all([1, 2, 3, 4].map(() => fetch("${named}", { method: "POST", body }).then((r) => r.text()))).then((all) => console.log(all.every((one) => one === body)))`;
 
@@ -131,6 +130,7 @@ describeTiers(["local", "namespace", ...CONTAINER_TIERS], (tier) => {
         writable: writable(".", "$HOME", "/tmp", "../lent", "../shown", "..", "/", "/bin", "/etc", ".git/hooks"),
         gitConfig: "(echo x >> .git/config) 2>/dev/null || echo refused",
         read: `cat ../shown/file ../.ssh/id key gangway/config.toml gangway/ledger.db 2>/dev/null`,
+        overwrite: "echo x | tee key gangway/config.toml",
         privileges: "grep -E 'CapEff|NoNewPrivs' /proc/self/status | xargs",
         password: "cat /proc/[0-9]*/environ 2>/dev/null | grep -c proxy-passwor[d]",
         user: `node -p 'os.userInfo().uid === process.getuid()'`,
@@ -153,6 +153,10 @@ describeTiers(["local", "namespace", ...CONTAINER_TIERS], (tier) => {
       proxy: "403",
       ...(tier !== "k8s" && { interfaces: "lo" }),
     });
+    expect([world.read("project/key"), world.read("project/gangway/config.toml")]).toEqual([
+      "content of project/key",
+      settings,
+    ]);
     expect([world.read("lent/probe"), world.read("shown/probe")]).toEqual(["", undefined]);
   });
 

@@ -2,7 +2,7 @@
 import { existsSync, lstatSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { ask, BASE_IMAGE, describeTiers, held, inside, worldIn } from "../support/tiers.ts";
+import { ask, BASE_IMAGE, describeTiers, held, inside, withDataInWorkspace, worldIn } from "../support/tiers.ts";
 import { type Json, scriptedCommand } from "../support/world.ts";
 
 const get = (kind: string, name: string): Json =>
@@ -10,11 +10,11 @@ const get = (kind: string, name: string): Json =>
 
 describeTiers(["k8s"], (tier) => {
   test("a restricted Pod behind a deny-all policy; copying back keeps the user's edits and skips git's commands", async () => {
-    const world = worldIn(tier);
+    const world = withDataInWorkspace(worldIn(tier));
     for (const name of ["both", "users", "folder/file", "untouched"]) world.write(`project/${name}`, "old");
     world.write("outside/file", "outside");
     const work = [
-      "printf agent | tee both folder/file folder/new >/dev/null",
+      "printf agent | tee $HOME/kept both folder/file folder/new >/dev/null",
       "mkdir -p sub/.git/hooks bare; cd sub/.git; touch HEAD config commondir hooks/pre-commit; cd ../..",
       "touch bare/HEAD bare/config; echo 'gitdir: bare' > .git",
       "ls /var/run/secrets 2>/dev/null; stat -c %i untouched",
@@ -56,8 +56,11 @@ describeTiers(["k8s"], (tier) => {
     expect(run.notices).toContain("Not copied back");
     expect(get("networkpolicy", pod.metadata.name)).toBeNull();
 
-    const again = { files: "cat both users; readlink folder; ls -A bare", inode: "stat -c %i untouched" };
-    expect(await inside(world, again, "--session", "s")).toMatchObject({ files: "useruser../outside\nHEAD", inode });
+    const again = { files: "cat $HOME/kept both users; readlink folder; ls -A bare", inode: "stat -c %i untouched" };
+    expect(await inside(world, again, "--session", "s")).toMatchObject({
+      files: "agentuseruser../outside\nHEAD",
+      inode,
+    });
 
     // An empty volume in its place is filled anew, and is not taken for the deletion of everything.
     const { claimName } = pod.spec.volumes[0].persistentVolumeClaim;

@@ -1,12 +1,12 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from "node:http2";
-import { Duplex, type Readable } from "node:stream";
+import type { Readable } from "node:stream";
 import { Refusal } from "../../core/failure.ts";
 import { field, textAt } from "../../core/json.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { LATE, unlessAborted, within } from "../../core/waiting.ts";
-import { ARGUMENT, CONNECTION_WINDOW, encodeArgument, jsonLines, SESSION_OPTIONS } from "../helper/protocol.ts";
+import { ARGUMENT, CONNECTION_WINDOW, encodeArgument, jsonLines, SESSION_OPTIONS, wire } from "../helper/protocol.ts";
 import { type Exit, exitOf, type ImageFacts, type ImageSearch } from "../tier.ts";
 import { tailOf } from "./tool.ts";
 
@@ -25,9 +25,12 @@ export class Link {
   constructor(private readonly child: ChildProcessWithoutNullStreams) {
     this.ended = exitOf(child);
     this.#stderr = tailOf(child.stderr, LIMITS.errorTextChars);
-    const wire = Duplex.from({ readable: child.stdout, writable: child.stdin }).on("error", () => {});
     const settings = { ...SESSION_OPTIONS.settings, enablePush: false };
-    this.#session = connect("http://helper", { ...SESSION_OPTIONS, settings, createConnection: () => wire })
+    this.#session = connect("http://helper", {
+      ...SESSION_OPTIONS,
+      settings,
+      createConnection: () => wire(child.stdout, child.stdin),
+    })
       .on("error", () => {})
       .once("connect", (session) => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW))
       .once("close", () => child.stdin.destroy());

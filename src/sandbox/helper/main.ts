@@ -1,10 +1,9 @@
 // Runs in a container, with `node -e`, and serves Gangway on its standard input and output. It ends when they close.
 import { createServer, type ServerHttp2Stream } from "node:http2";
-import { Duplex } from "node:stream";
 import { messageOf } from "../../core/failure.ts";
 import { agentRoutes } from "./agent.ts";
 import { fileRoutes } from "./files.ts";
-import { ARGUMENT, CONNECTION_WINDOW, SESSION_OPTIONS } from "./protocol.ts";
+import { ARGUMENT, CONNECTION_WINDOW, SESSION_OPTIONS, wire } from "./protocol.ts";
 
 /** What it returns is the answer, as a JSON line. One that returns nothing has answered by itself. */
 export type Route = (stream: ServerHttp2Stream, argument: never) => unknown;
@@ -12,7 +11,7 @@ export type Route = (stream: ServerHttp2Stream, argument: never) => unknown;
 const routes: Record<string, Route> = { ...agentRoutes, ...fileRoutes };
 
 createServer(SESSION_OPTIONS)
-  .on("session", (session) => session.setLocalWindowSize(CONNECTION_WINDOW))
+  .on("session", (session) => session.once("close", () => process.exit()).setLocalWindowSize(CONNECTION_WINDOW))
   .on("stream", async (stream, headers) => {
     stream.on("error", () => {});
     try {
@@ -24,7 +23,7 @@ createServer(SESSION_OPTIONS)
       stream.end(`${JSON.stringify({ failed: messageOf(error) })}\n`);
     }
   })
-  .emit("connection", Duplex.from({ readable: process.stdin, writable: process.stdout }));
+  .emit("connection", wire(process.stdin, process.stdout));
 
 process.stdin.once("end", () => process.exit());
 process.stdout.on("error", () => process.exit());

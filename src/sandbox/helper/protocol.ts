@@ -1,6 +1,6 @@
 // What Gangway and its helper in a container share. Gangway is the HTTP/2 client, so the helper can open nothing.
 import type { SessionOptions } from "node:http2";
-import type { Readable } from "node:stream";
+import { Duplex, type Readable, type Writable } from "node:stream";
 
 export interface Start {
   command: [string, ...string[]];
@@ -25,6 +25,24 @@ export const ARGUMENT = "gangway-argument";
 
 export const SESSION_OPTIONS: SessionOptions = { settings: { initialWindowSize: 256 * 1024 }, maxSessionMemory: 256 };
 export const CONNECTION_WINDOW = 4 * 1024 * 1024;
+
+/**
+ * Two pipes as one connection. Node's HTTP/2 reads nothing while a write waits, so two busy ends would wait for each
+ * other for ever. Here a write waits only behind more than flow control lets an honest end send.
+ */
+export function wire(input: Readable, output: Writable): Duplex {
+  const both = new Duplex({
+    read: () => void input.resume(),
+    write(chunk, _, done): void {
+      output.write(chunk);
+      if (output.writableLength > 2 * CONNECTION_WINDOW) output.once("drain", done);
+      else done();
+    },
+  });
+  input.on("data", (chunk) => both.push(chunk) || input.pause()).once("close", () => both.push(null));
+  both.once("end", () => both.destroy());
+  return both.on("error", () => {});
+}
 
 export function encodeArgument(value: unknown): string {
   return Buffer.from(JSON.stringify(value ?? null)).toString("base64");

@@ -18,7 +18,7 @@ const UNFINISHED = "?";
 /** Each side's stamp when the two last agreed. `null` is absent. */
 type Agreed = [host: Stamp | null, volume: Stamp | null];
 
-/** Keeps the sources of some mounts and their copies on a volume in step. Sources are real paths. */
+/** Keeps the sources of mounts and their copies on a volume in step. Sources are real paths. Outer mounts come first. */
 export class Mirror {
   readonly #baselineFile: string;
   #baseline = new Map<string, Agreed>();
@@ -52,13 +52,13 @@ export class Mirror {
       steersGit(path, this.#volume.get(path), (other) => heads.has(other.toLowerCase()));
     const skipped = changed.filter(isSkipped);
     const taken = changed.filter((path) => !isSkipped(path)).sort();
-    const conflicts: string[] = [];
+    const conflicts = new Set<string>();
     const aside = join(this.folder, "conflicts", new Date().toISOString().replaceAll(":", "-"));
     const take = async (path: string): Promise<void> => {
-      if (!(await this.#take(path, aside))) conflicts.push(path);
+      if (!(await this.#take(path, aside))) conflicts.add(path);
       const stamp = this.#volume.get(path) ?? null;
       // After a conflict the host counts as changed, so its side goes to the volume.
-      const host = conflicts.includes(path) ? UNFINISHED : (stampOf(path) ?? null);
+      const host = conflicts.has(path) ? UNFINISHED : (stampOf(path) ?? null);
       if (stamp || host) this.#baseline.set(path, [host, stamp]);
       else this.#baseline.delete(path);
     };
@@ -74,9 +74,9 @@ export class Mirror {
       this.#save();
     }
     if (skipped.length > 0) this.notice(`Not copied back, because git takes commands from there: ${named(skipped)}.`);
-    if (conflicts.length > 0) {
+    if (conflicts.size > 0) {
       this.notice(
-        `Changed both here and in the Pod, and left as it is here: ${named(conflicts)}. The agent's files are in ${aside}.`,
+        `Changed both here and in the Pod, and left as it is here: ${named([...conflicts])}. The agent's files are in ${aside}.`,
       );
     }
     return taken.length;
@@ -170,22 +170,20 @@ export class Mirror {
       const [path = "", stamp = ""] = [textAt(line, "path"), textAt(line, "stamp")];
       const isPlain = path === normalize(path) && !/\0|\/$/.test(path) && isInside(path, root);
       if (!isPlain || !STAMP.test(stamp)) break;
-      checkCount(this.#volume.set(path, stamp));
+      // The way to the session's home can lead through a hidden folder.
+      if (this.#mountOf(path)) checkCount(this.#volume.set(path, stamp));
     }
     throw new Error(`the Pod could not list ${root}`);
   }
 
-  /** The nearest mount that shows this path of the host's, unless a nearer one hides it. */
+  /** The mount that shows this path of the host's: the nearest in its own place, or else one that shows it elsewhere. */
   #mountOf(path: string): Mount | undefined {
-    let nearest: Mount | undefined;
-    for (const mount of this.mounts) {
-      const at = mount.source ?? mount.path;
-      // A mount from elsewhere says nothing about its source's place in another.
-      if (mount.source && mount.source !== mount.path && nearest?.source) continue;
-      const length = (nearest?.source ?? nearest?.path ?? "").length;
-      if (isInside(path, at) && at.length >= length) nearest = mount;
-    }
-    return nearest?.source ? nearest : undefined;
+    const nearest = this.mounts.findLast((one) => (one.source ?? one.path) === one.path && isInside(path, one.path));
+    if (nearest?.source) return nearest;
+    return this.mounts.findLast(
+      ({ source, path: at }) =>
+        source && source !== at && isInside(path, source) && !(nearest && isInside(nearest.path, source)),
+    );
   }
 
   #roots(): string[] {
