@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { steersGit } from "../../src/sandbox/k8s/git-paths.ts";
+import { completesRepository, steersGit } from "../../src/sandbox/k8s/git-paths.ts";
 
 const FILE = "f 644 1 1";
 const exists = (path: string) => path === "/w/bare/HEAD";
@@ -28,3 +28,9 @@ test.each([
   ["/w/.git/logs/refs/heads/hooks/new", FILE],
   ["/w/link", "l .git/config"],
 ])("%s (%s) is copied back", (path, stamp) => expect(steersGit(path, stamp, exists)).toBe(false));
+
+test("a new HEAD is held back only beside a config that is already there", () => {
+  const host = ["/w/planted/config", "/w/.git/config", "/w/.git/HEAD"];
+  const heads = ["/w/planted/HEAD", "/w/.git/HEAD", "/w/new/HEAD"];
+  expect(heads.map((path) => completesRepository(path, (other) => host.includes(other)))).toEqual([true, false, false]);
+});

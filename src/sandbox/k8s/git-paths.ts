@@ -1,4 +1,4 @@
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { FOLDER, type Stamp } from "../helper/file-tree.ts";
 
 const COMMANDS = /^(config|config\.worktree|hooks|commondir)$/;
@@ -26,4 +26,10 @@ export function steersGit(path: string, stamp: Stamp | undefined, exists: (path:
     if (COMMANDS.test(names[depth] ?? "") && at < 0 && exists(`${dirname(entry)}/HEAD`)) return true;
   }
   return false;
+}
+
+/** Whether a new HEAD would make a repository of a folder whose `config` came back earlier, as an ordinary file. */
+export function completesRepository(path: string, existsOnHost: (path: string) => boolean): boolean {
+  if (basename(path).toLowerCase() !== "head" || existsOnHost(path)) return false;
+  return ["config", "hooks", "commondir"].some((name) => existsOnHost(`${dirname(path)}/${name}`));
 }

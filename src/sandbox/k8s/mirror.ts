@@ -8,7 +8,7 @@ import type { Mount } from "../../core/selection.ts";
 import type { Link } from "../contained/link.ts";
 import { FOLDER, fileOf, isReachedWithoutLinks, place, STAMP, type Stamp, stampOf, walk } from "../helper/file-tree.ts";
 import { jsonLines } from "../helper/protocol.ts";
-import { steersGit } from "./git-paths.ts";
+import { completesRepository, steersGit } from "./git-paths.ts";
 
 const AT_ONCE = 16;
 const NAMED = 5;
@@ -49,7 +49,8 @@ export class Mirror {
         .map((path) => path.toLowerCase()),
     );
     const isSkipped = (path: string): boolean =>
-      steersGit(path, this.#volume.get(path), (other) => heads.has(other.toLowerCase()));
+      steersGit(path, this.#volume.get(path), (other) => heads.has(other.toLowerCase())) ||
+      completesRepository(path, (other) => stampOf(other) !== undefined);
     const skipped = changed.filter(isSkipped);
     const taken = changed.filter((path) => !isSkipped(path)).sort();
     const conflicts = new Set<string>();
