@@ -47,7 +47,7 @@ export interface LaunchContext extends Choices {
   home: string;
   /** The agent runs with the user's real `HOME`, so it will not look in `home` by itself. */
   realHome: boolean;
-  /** Gangway is root and the agent is in a sandbox. */
+  /** The agent is in a container, or is root in a sandbox. It can then make no user namespace of its own. */
   sandboxedRoot: boolean;
   /** Its shell must reach the network without asking, as a client that takes replies by command needs. */
   shellNeedsNetwork: boolean;
