@@ -7,13 +7,23 @@ import { messageOf, Refusal } from "../core/failure.ts";
 import { field, present } from "../core/json.ts";
 import { expandHome } from "../core/paths.ts";
 import type { Rule } from "../core/rules.ts";
-import { agentId, type KeySource, type Network, OWN_LOGIN, type Provider, type TierId } from "../core/selection.ts";
+import {
+  agentId,
+  type KeySource,
+  type Network,
+  OWN_LOGIN,
+  type Provider,
+  type TierId,
+  type TierSettings,
+} from "../core/selection.ts";
 import { decodeText } from "../core/text.ts";
 import { configFile, type Folders } from "./folders.ts";
 import {
   agentSchema,
   type ConfigFile,
   configSchema,
+  containerSchema,
+  k8sSchema,
   mcpSchema,
   providerSchema,
   ruleSchema,
@@ -42,7 +52,7 @@ export interface ServeSettings {
   drainMs: number;
 }
 
-export interface Config {
+export interface Config extends TierSettings {
   file: string;
   sandbox: TierId;
   /** Absent unless the user has chosen one. */
@@ -96,9 +106,22 @@ export function loadConfig(folders: Folders): Config {
     const row = { env, passEnv: pass_env, mounts: mounts?.map(path), state, hosts, authMethod: auth_method };
     return [id, { ...row, command: written && command(written), defaults: present(defaults) }];
   });
+  const { container = {}, k8s = {} } = settings;
   return {
     file,
     sandbox: settings.sandbox ?? "namespace",
+    container: {
+      image: container.image ?? "localhost/gangway-agents:latest",
+      memoryMb: container.memory_mb ?? 4096,
+      cpus: container.cpus ?? 2,
+      processes: container.processes ?? 1024,
+    },
+    k8s: {
+      context: k8s.context,
+      namespace: k8s.namespace,
+      storageClass: k8s.storage_class,
+      storageGb: k8s.storage_gb ?? 10,
+    },
     network: settings.network,
     allowHosts: settings.allow_hosts ?? [],
     mcpServers,
@@ -163,6 +186,8 @@ function describe(issue: z.core.$ZodIssue, table: unknown): string[] {
       rules: ruleSchema,
       mcp: mcpSchema,
       serve: serveSchema,
+      container: containerSchema,
+      k8s: k8sSchema,
     };
     const schema = tables[path[0] as keyof typeof tables] ?? configSchema;
     const known = Object.keys(schema.shape).join(", ");

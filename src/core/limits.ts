@@ -20,6 +20,7 @@ export const LIMITS = {
   settingsBytes: MiB,
   hostsPerRun: 1000,
   brokerConnections: 512,
+  mcpRedirects: 3,
 
   probeMs: 20_000,
   probeOutputBytes: MiB,
@@ -38,6 +39,13 @@ export const LIMITS = {
   terminateGraceMs: 2000,
   killMs: 5000,
   lastWordsMs: 500,
+
+  engineMs: 60_000,
+  podStartMs: 5 * 60_000,
+  helperReportBytes: MiB,
+  copiedFiles: 500_000,
+  copiedBytes: 16 * 1024 * MiB,
+  copyMs: 30 * 60_000,
 
   modelRequestBytes: 64 * MiB,
   modelErrorBytes: 64 * KiB,

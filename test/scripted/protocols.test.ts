@@ -31,10 +31,9 @@ test.each(CLIENTS)(
 
     // The cancel is sent at the first piece, so this also shows that text streams before the turn ends.
     let cancelled: Promise<unknown> | undefined;
-    const stopped = await talk.say(
-      'say("Working."); await next("session/cancel")',
-      () => { cancelled ??= talk.cancel(); },
-    );
+    const stopped = await talk.say('say("Working."); await next("session/cancel")', () => {
+      cancelled ??= talk.cancel();
+    });
     await cancelled;
     expect(stopped).toEqual({ text: "Working.", inputs: [], outputs: [], asks: false });
     expect((await talk.say('fail(-32603, "429 Too Many Requests")')).error).toMatch(/^rate_limit: /);
@@ -97,12 +96,9 @@ test("a disconnect detaches, and the AI SDK's client attaches again", async () =
   await chat.resumeStream();
   await chat.sendMessage({ text: 'say("one "); while (!fs.existsSync("go")) await delay(5); say("two")' });
   let sent: Promise<unknown> | undefined;
-  const later = aiSdkChat(
-    served,
-    "c",
-    undefined,
-    () => { sent ??= served.fetch("PUT /api/sessions/c/files/go", ""); },
-  );
+  const later = aiSdkChat(served, "c", undefined, () => {
+    sent ??= served.fetch("PUT /api/sessions/c/files/go", "");
+  });
   await later.resumeStream();
   expect(later.messages).toMatchObject([
     { id: chat.lastMessage?.id, parts: [{ type: "step-start" }, { text: "one two" }] },
