@@ -19,14 +19,14 @@ const RESULTS = {
 };
 
 async function firstByteTimes(address) {
-  const { ANTHROPIC_BASE_URL: proxy, ANTHROPIC_API_KEY: token } = process.env;
+  const { DEEPSEEK_BASE_URL: proxy, DEEPSEEK_API_KEY: token } = process.env;
   const options = { method: "POST", headers: { "x-api-key": token } };
   const body = JSON.stringify({ model: "m", stream: true, messages: [{ role: "user", content: "x".repeat(20_000) }] });
   const times = [];
   while (times.length < MODEL_CALLS) {
     const start = performance.now();
     const [answer] = await once(
-      request(`${address === "proxy" ? proxy : address}/v1/messages`, options).end(body),
+      request(`${address === "proxy" ? proxy : address}/chat/completions`, options).end(body),
       "response",
     );
     const ended = once(answer, "end");
@@ -51,5 +51,5 @@ for await (const text of createInterface({ input: process.stdin })) {
     if (!process.stdout.write(batch)) await once(process.stdout, "drain");
     batch = "";
   }
-  if (id !== undefined) process.stdout.write(batch + line({ id, result: RESULTS[method] }));
+  if (id !== undefined) process.stdout.write(batch + line({ id, result: RESULTS[method] ?? {} }));
 }

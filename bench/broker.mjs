@@ -24,15 +24,15 @@ await once(model.listen(0, "127.0.0.1"), "listening");
 const url = `http://127.0.0.1:${model.address().port}`;
 for (const folder of [workspace, env.GANGWAY_HOME]) mkdirSync(folder);
 const settings = {
-  providers: { bench: { api: "anthropic_messages", base_url: url, key_env: "KEY" } },
+  providers: { bench: { api: "open_ai_chat", base_url: url, model: "m", key_env: "KEY" } },
   // Only a built-in row can be managed.
-  agents: { claude: { command: [process.execPath, join(here, "agent.mjs")], provider: "bench" } },
+  agents: { hermes: { command: [process.execPath, join(here, "agent.mjs")], provider: "bench" } },
 };
 writeFileSync(join(env.GANGWAY_HOME, "config.toml"), stringify(settings));
 
 async function run(prompt, ...flags) {
   const start = performance.now();
-  const args = [join(here, "../dist/cli.js"), "run", "claude", prompt, ...flags];
+  const args = [join(here, "../dist/cli.js"), "run", "hermes", prompt, ...flags];
   const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: workspace, env, timeout: 60_000 });
   return { ms: performance.now() - start, stdout };
 }

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { stringify } from "smol-toml";
 
 const [SESSIONS, FAST, READERS_EACH, SECONDS] = [200, 50, 5, 15];
+const [RATE, FILLING, LEAD_SECONDS, SETTLING_SECONDS] = [100, 60, 3, 1];
 const here = import.meta.dirname;
 const scratch = mkdtempSync(join(tmpdir(), "gangway-bench-"));
 const agents = { bench: { command: [process.execPath, join(here, "paced-agent.mjs")] } };
@@ -27,13 +28,13 @@ async function post(path, body) {
   return answer.json();
 }
 
-/** Opens a stream. `done` gives the number of chunks up to the next end of a run. */
-async function reader(session, after, onChunk) {
+/** Opens a stream. `done` gives the number of chunks of the last of so many runs. */
+async function reader(session, after, runs, onChunk) {
   const [answer] = await once(
     get(`${url}/api/sessions/${session}/events/stream?after=${after}`, { headers }),
     "response",
   );
-  let [rest, count, seq] = ["", 0, after];
+  let [rest, count, seq, ends] = ["", 0, after, 0];
   const done = new Promise((resolve, reject) => {
     answer.setEncoding("utf8").on("data", (text) => {
       const frames = (rest + text).split("\n\n");
@@ -44,9 +45,10 @@ async function reader(session, after, onChunk) {
         for (const chunk of event.type === "text" ? event.text.split(";").slice(0, -1) : []) {
           const [at, written] = chunk.split(" ", 2).map(Number);
           if (at !== count++) reject(new Error(`${session} lost a chunk.`));
-          onChunk?.(now() - written);
+          onChunk?.(now() - written, at);
         }
-        if (event.type === "run.ended") resolve({ count, seq });
+        if (event.type === "input") count = 0;
+        if (event.type === "run.ended" && ++ends === runs) resolve({ count, seq });
       }
     });
   }).finally(() => answer.destroy());
@@ -55,30 +57,34 @@ async function reader(session, after, onChunk) {
 
 try {
   const sessions = [];
-  while (sessions.length < SESSIONS) {
+  const warmUp = async () => {
     const { id } = await post("/sessions", { agent: "bench" });
-    const warm = await reader(id, 0);
+    const warm = await reader(id, 0, 1);
     await post(`/sessions/${id}/messages`, { text: "1 1 0" });
     sessions.push({ id, after: (await warm.done).seq });
-  }
+  };
+  while (sessions.length < SESSIONS) await Promise.all(Array.from({ length: 4 }, warmUp));
   const delays = [];
   const readers = [];
-  // Those of the slow sessions are large, so that a stalled reader's buffers fill.
-  const plans = sessions.map((session, at) => ({
-    ...session,
-    rate: at < FAST ? 100 : 2,
-    padding: at >= SESSIONS - 5 ? 200_000 : 40,
-  }));
-  for (const { id, after, rate } of plans) {
-    for (let at = 0; at < READERS_EACH; at++) {
-      const stalls = at === 0;
-      const one = await reader(id, after, stalls || rate < 100 ? undefined : (delay) => delays.push(delay));
-      if (stalls) one.answer.pause();
-      readers.push({ ...one, stalls, expected: rate * SECONDS });
+  const send = (id, ...numbers) => post(`/sessions/${id}/messages`, { text: numbers.join(" ") });
+  const plans = sessions.map((session, at) => ({ ...session, isFast: at < FAST, fills: at >= SESSIONS - 5 }));
+  for (const plan of plans) {
+    const { id, isFast, fills } = plan;
+    const stalled = await reader(id, plan.after, fills ? 2 : 1);
+    stalled.answer.pause();
+    // Megabytes first, so that some stalled readers' buffers are full.
+    if (fills) {
+      const first = await reader(id, plan.after, 1);
+      await send(id, FILLING, 1000, 200_000);
+      plan.after = (await first.done).seq;
     }
+    const expected = isFast ? RATE * SECONDS : SECONDS + LEAD_SECONDS;
+    readers.push({ ...stalled, stalls: true, expected });
+    const measure = (delay, at) => isFast && at >= RATE * SETTLING_SECONDS && delays.push(delay);
+    while (readers.length % READERS_EACH > 0) readers.push({ ...(await reader(id, plan.after, 1, measure)), expected });
   }
-  for (const { id, rate, padding } of plans.toReversed())
-    await post(`/sessions/${id}/messages`, { text: `${rate * SECONDS} ${rate} ${padding}` });
+  for (const { id } of plans.filter(({ isFast }) => !isFast)) await send(id, SECONDS + LEAD_SECONDS, 1, 40);
+  await Promise.all(plans.filter(({ isFast }) => isFast).map(({ id }) => send(id, RATE * SECONDS, RATE, 40)));
   await Promise.all(readers.filter(({ stalls }) => !stalls).map(({ done }) => done));
   for (const { answer } of readers) answer.resume();
   for (const { done, expected } of readers)

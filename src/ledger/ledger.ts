@@ -1,16 +1,18 @@
-import type { Expression, ExpressionBuilder, Kysely, Selectable, SqlBool } from "kysely";
+import type { Kysely, Selectable } from "kysely";
 import type { EventBody, LedgerEvent, Outcome } from "../core/events.ts";
 import { messageOf, Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Rule } from "../core/rules.ts";
 import type { Selection } from "../core/selection.ts";
+import { GroupCommit } from "./group-commit.ts";
 import { changeMemory, Memory, type MemoryChanges } from "./memory.ts";
 import { migrate, type Store } from "./migrations.ts";
+import { type Pieces, pieceWriter } from "./pieces.ts";
 import { Registry } from "./registry.ts";
 import { Signals } from "./signals.ts";
 import { isStorable, type Tables } from "./tables.ts";
 import { changeWork, trackEvent, Work, type WorkChanges } from "./work.ts";
-import { ClaimLost, persevere } from "./writing.ts";
+import { ClaimLost, fence, persevere } from "./writing.ts";
 
 const SESSION_TABLES = [
   ...(["events", "runs", "tickets", "messages", "signals"] as const),
@@ -72,6 +74,7 @@ export class Ledger {
   /** Hears of the events that this process stores, once they are committed. */
   onStored: ((events: LedgerEvent[]) => void) | undefined;
 
+  readonly #pieces: GroupCommit<Pieces, number | undefined>;
   private readonly db: Kysely<Tables>;
 
   private constructor(private readonly store: Store) {
@@ -81,6 +84,8 @@ export class Ledger {
     this.memory = new Memory(db);
     this.signals = new Signals(db);
     this.registry = new Registry(db);
+    const writePieces = pieceWriter(db);
+    this.#pieces = new GroupCommit((group) => this.#write(() => writePieces(group)));
   }
 
   /** Opens a SQLite file, or a PostgreSQL database by its address. */
@@ -228,9 +233,18 @@ export class Ledger {
       if (changes.launch) await tx.insertInto("launches").values(changes.launch).execute();
       return appended;
     };
-    const appended = await this.#write(() => this.db.transaction().execute(write));
+    const isStream = drafts.every(({ body }) => body.type === "text" || body.type === "thought");
+    const groups = isStream && drafts.length > 0 && Object.values(changes).every((change) => change === undefined);
+    // One that the group did not store goes on alone, which finds out why.
+    const lastSeq = groups ? await this.#pieces.add({ claim, drafts, commit, now }) : undefined;
+    const appended = lastSeq ? numbered(lastSeq) : await this.#write(() => this.db.transaction().execute(write));
     this.onStored?.(appended.events);
     return appended;
+  }
+
+  /** Paces the reading of agents when many stream at once. */
+  nextRound(): Promise<void> | undefined {
+    return this.#pieces.nextRound();
   }
 
   /** One page of the events after `afterSeq`, oldest first. */
@@ -299,11 +313,6 @@ export class Ledger {
   #write<T>(write: () => Promise<T>): Promise<T> {
     return persevere(this.store, write);
   }
-}
-
-/** Matches the session's row only while the claim is its latest. */
-function fence({ session, key, epoch }: Claim): (row: ExpressionBuilder<Tables, "sessions">) => Expression<SqlBool> {
-  return (row) => row.and([row("name", "=", session), row("key", "=", key), row("epoch", "=", epoch)]);
 }
 
 function isPostgres(place: string): boolean {

@@ -50,8 +50,7 @@ export async function openSqlite(file: string): Promise<Store> {
   const prepare = (text: string): SqliteStatement => {
     if (statements.size > CACHED_STATEMENTS) statements.clear();
     // A deferred transaction that reads first fails at once, with no wait, if another process has written since.
-    const statement =
-      statements.get(text) ?? (database.prepare(text === "begin" ? "begin immediate" : text) as SqliteStatement);
+    const statement = statements.get(text) ?? compile(database, text === "begin" ? "begin immediate" : text);
     statements.set(text, statement);
     // SQLite rolls back by itself on a full disk, and a second rollback would hide that error behind its own.
     return text === "rollback" && !database.inTransaction ? prepare("select 1") : statement;
@@ -66,6 +65,12 @@ export async function openSqlite(file: string): Promise<Store> {
     makeRoom: () => reserve.release(),
     compact: () => compact(database),
   };
+}
+
+/** libsql works out `reader` anew each time that it is asked. */
+function compile(database: Database.Database, text: string): SqliteStatement {
+  const statement = database.prepare(text) as SqliteStatement;
+  return Object.defineProperty(statement, "reader", { value: statement.reader });
 }
 
 /** In steps, which keeps the log small enough for a nearly full disk and lets other writers in. */

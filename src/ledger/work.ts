@@ -65,6 +65,12 @@ export class Work {
     });
   }
 
+  /** Each session that has an open run, with the process that holds it. */
+  holders(): Promise<{ session: string; holder: string | null; key: string; epoch: number }[]> {
+    const query = this.db.selectFrom("runs").innerJoin("sessions", "sessions.name", "runs.session");
+    return query.select(["session", "holder", "key", "epoch"]).where("outcome", "is", null).execute();
+  }
+
   /** One run by its id, or a session's, newest first. */
   async runs(where: { id: string } | { session: string }, limit: number, offset: number = 0): Promise<RunRecord[]> {
     const [column, value] = "id" in where ? (["id", where.id] as const) : (["session", where.session] as const);

@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Expression, ExpressionBuilder, SqlBool } from "kysely";
 import { messageOf } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
+import type { Claim } from "./ledger.ts";
 import type { Store } from "./migrations.ts";
+import type { Tables } from "./tables.ts";
 
 const RECONNECT_MS = 100;
 const REMEDIES: [cause: RegExp, remedy: string][] = [
@@ -31,4 +34,13 @@ export async function persevere<T>(store: Store, write: () => Promise<T>): Promi
       throw new Error(`The ledger cannot be written: ${messageOf(error)}.${remedy}`, { cause: error });
     }
   }
+}
+
+/** Matches the session's row only while the claim is its latest. */
+export function fence({
+  session,
+  key,
+  epoch,
+}: Claim): (row: ExpressionBuilder<Tables, "sessions">) => Expression<SqlBool> {
+  return (row) => row.and([row("name", "=", session), row("key", "=", key), row("epoch", "=", epoch)]);
 }

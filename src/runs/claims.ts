@@ -134,11 +134,8 @@ export async function settleIfFree(context: Context, name: string): Promise<bool
 export async function sweep(context: Context): Promise<void> {
   const { ledger } = context;
   for (const launch of await ledger.launches()) if (isKnownDead(launch.holder)) await reap(context, launch);
-  for (const { session } of await ledger.work.openRuns()) {
+  for (const { session, holder, key, epoch } of await ledger.work.holders()) {
     // A holder that is only asleep keeps its run until another one needs the session.
-    const record = await ledger.session(session);
-    if (!record) continue;
-    const { holder, key, epoch } = record;
     const isDue = holder
       ? isKnownDead(holder) || stranded.get(key) === epoch
       : (await ledger.work.tickets({ session })).some(hasExpired);

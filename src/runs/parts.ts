@@ -51,7 +51,7 @@ export class Parts {
     };
     this.supervisor = new Supervisor(context, {
       record: recorder.record,
-      stored: () => this.journal.stored(),
+      stored: () => this.journal.stored().then(() => context.ledger.nextRound()),
       launching: (launch) => this.journal.commit({ launch }),
       alive: () => {
         this.run?.heard();

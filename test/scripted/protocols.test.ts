@@ -100,6 +100,7 @@ test("a disconnect detaches, and the AI SDK's client attaches again", async () =
     sent ??= served.fetch("PUT /api/sessions/c/files/go", "");
   });
   await later.resumeStream();
+  await sent;
   expect(later.messages).toMatchObject([
     { id: chat.lastMessage?.id, parts: [{ type: "step-start" }, { text: "one two" }] },
   ]);

@@ -120,9 +120,8 @@ export class Runner {
       if (!this.#open.get(name)?.session.hasAgent && this.#starting === 0) await this.release(name);
     }
     await sweep(context);
-    for (const { session } of this.isDraining ? [] : await context.ledger.work.openRuns()) {
-      const record = this.#holder(session) ? undefined : await context.ledger.session(session);
-      if (!record || isHeld(record) || (await context.ledger.work.tickets({ session })).length > 0) continue;
+    for (const { session, holder } of this.isDraining ? [] : await context.ledger.work.holders()) {
+      if (holder || (await context.ledger.work.tickets({ session })).length > 0) continue;
       if (!(await context.ledger.registry.served(session))) continue;
       await this.#goOn(session, (next) => resumeRun(this.engine, session, next)).catch((error) =>
         this.report(error, session),
