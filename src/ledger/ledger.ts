@@ -74,7 +74,7 @@ export class Ledger {
   /** Hears of the events that this process stores, once they are committed. */
   onStored: ((events: LedgerEvent[]) => void) | undefined;
 
-  readonly #pieces: GroupCommit<Pieces, number | undefined>;
+  readonly #pieces: GroupCommit<Pieces, boolean>;
   private readonly db: Kysely<Tables>;
 
   private constructor(private readonly store: Store) {
@@ -180,9 +180,9 @@ export class Ledger {
 
   /**
    * Numbers and stores events. The epoch is checked in the same transaction, so a stale holder writes nothing.
-   * A holder makes one call at a time.
+   * A holder makes one call at a time. One that gives its last position lets streamed text share a commit.
    */
-  async append(claim: Claim, drafts: readonly Draft[], changes: Changes = {}): Promise<Appended> {
+  async append(claim: Claim, drafts: readonly Draft[], changes: Changes = {}, afterSeq?: number): Promise<Appended> {
     const { session } = claim;
     const commit = crypto.randomUUID();
     const now = Date.now();
@@ -236,8 +236,11 @@ export class Ledger {
     const isStream = drafts.every(({ body }) => body.type === "text" || body.type === "thought");
     const groups = isStream && drafts.length > 0 && Object.values(changes).every((change) => change === undefined);
     // One that the group did not store goes on alone, which finds out why.
-    const lastSeq = groups ? await this.#pieces.add({ claim, drafts, commit, now }) : undefined;
-    const appended = lastSeq ? numbered(lastSeq) : await this.#write(() => this.db.transaction().execute(write));
+    const isStored =
+      groups && afterSeq !== undefined && (await this.#pieces.add({ claim, drafts, afterSeq, commit, now }));
+    const appended = isStored
+      ? numbered(afterSeq + drafts.length)
+      : await this.#write(() => this.db.transaction().execute(write));
     this.onStored?.(appended.events);
     return appended;
   }

@@ -7,6 +7,8 @@ import { fence } from "./writing.ts";
 export interface Pieces {
   claim: Claim;
   drafts: readonly Draft[];
+  /** The position that its holder last wrote. Asking the database for that would double the cost. */
+  afterSeq: number;
   commit: string;
   now: number;
 }
@@ -23,19 +25,14 @@ function template<Name extends string>(
     );
 }
 
-/** Gives what stores many sessions' pieces in one transaction, each under its own fence. A fenced one gets nothing. */
-export function pieceWriter(db: Kysely<Tables>): (group: Pieces[]) => Promise<(number | undefined)[]> {
-  const advance = template<"count" | "commit" | "now" | keyof Claim>((slot) =>
+/** Gives what stores many sessions' pieces in one transaction, each under its own fence. It says which it stored. */
+export function pieceWriter(db: Kysely<Tables>): (group: Pieces[]) => Promise<boolean[]> {
+  const advance = template<"afterSeq" | "lastSeq" | "commit" | "now" | keyof Claim>((slot) =>
     db
       .updateTable("sessions")
-      .set((row) => ({
-        last_seq: row("last_seq", "+", slot("count")),
-        last_commit: slot("commit"),
-        updated_at: slot("now"),
-      }))
+      .set({ last_seq: slot("lastSeq"), last_commit: slot("commit"), updated_at: slot("now") })
       .where(fence({ session: slot("session"), key: slot("key"), epoch: slot("epoch") }))
-      .where("last_commit", "!=", slot("commit"))
-      .returning("last_seq"),
+      .where("last_seq", "=", slot("afterSeq")),
   );
   const insert = template<keyof Tables["events"]>((slot) =>
     db.insertInto("events").values({
@@ -49,25 +46,17 @@ export function pieceWriter(db: Kysely<Tables>): (group: Pieces[]) => Promise<(n
   );
   return (group) =>
     db.transaction().execute(async (tx) => {
-      const ends: (number | undefined)[] = [];
-      for (const { claim, drafts, commit, now } of group) {
-        const { rows } = await tx.executeQuery(advance({ ...claim, count: drafts.length, commit, now }));
-        const lastSeq = (rows[0] as { last_seq: number } | undefined)?.last_seq;
-        ends.push(lastSeq);
-        if (lastSeq === undefined) continue;
-        for (const [
-          index,
-          {
-            run,
-            body: { type, ...data },
-          },
-        ] of drafts.entries()) {
-          const seq = lastSeq - drafts.length + 1 + index;
-          await tx.executeQuery(
-            insert({ session: claim.session, seq, run, at: now, type, data: JSON.stringify(data) }),
-          );
+      const stored: boolean[] = [];
+      for (const { claim, drafts, afterSeq, commit, now } of group) {
+        const head = advance({ ...claim, afterSeq, lastSeq: afterSeq + drafts.length, commit, now });
+        const isOurs = Boolean((await tx.executeQuery(head)).numAffectedRows);
+        stored.push(isOurs);
+        for (const [index, { run, body }] of isOurs ? drafts.entries() : []) {
+          const { type, ...data } = body;
+          const row = { session: claim.session, seq: afterSeq + 1 + index, run, at: now, type };
+          await tx.executeQuery(insert({ ...row, data: JSON.stringify(data) }));
         }
       }
-      return ends;
+      return stored;
     });
 }

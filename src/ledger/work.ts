@@ -66,9 +66,12 @@ export class Work {
   }
 
   /** Each session that has an open run, with the process that holds it. */
-  holders(): Promise<{ session: string; holder: string | null; key: string; epoch: number }[]> {
+  holders(): Promise<{ session: string; holder: string | null; key: string; epoch: number; heldUntil: number }[]> {
     const query = this.db.selectFrom("runs").innerJoin("sessions", "sessions.name", "runs.session");
-    return query.select(["session", "holder", "key", "epoch"]).where("outcome", "is", null).execute();
+    return query
+      .select(["session", "holder", "key", "epoch", "held_until as heldUntil"])
+      .where("outcome", "is", null)
+      .execute();
   }
 
   /** One run by its id, or a session's, newest first. */

@@ -80,7 +80,7 @@ export class Journal {
       if (!this.#claim) return [];
       const safe = this.#withoutKeys({ drafts, messages: changes?.messages });
       const { events, lastSeq } = await this.ledger
-        .append(this.#claim, safe.drafts, { ...changes, messages: safe.messages })
+        .append(this.#claim, safe.drafts, { ...changes, messages: safe.messages }, this.lastSeq)
         .catch((error) => {
           throw error instanceof ClaimLost ? error : new Error(`The run was stopped. ${messageOf(error)}`);
         });

@@ -240,6 +240,22 @@ describe.each(["SIGTERM", "SIGKILL"] as const)("after %s and a restart", (signal
   });
 });
 
+test("another server ends the run of one that is frozen, once its lease is over", async () => {
+  const frozen = await started({ lease_seconds: 1 });
+  const id = await frozen.session();
+  await frozen.send(id, WAIT);
+  await frozen.until(id, "text");
+  frozen.process.child.kill("SIGTSTP");
+  const other = await Served.start(frozen.world);
+  expect((await other.until(id, "run.ended")).at(-1).outcome).toBe("indeterminate");
+});
+
+test("an idle stream has a heartbeat", async () => {
+  const served = await started();
+  const { body } = await served.fetch(`GET /v1/sessions/${await served.session()}/events/stream`);
+  expect(new TextDecoder().decode((await body?.getReader().read())?.value)).toMatch(/^event: ping\n/);
+});
+
 test("a workspace is cloned from an allowed address, files go in and out, and nothing that the agent plants is followed", async () => {
   const world = new World();
   const git =

@@ -104,9 +104,24 @@ describe.each(STORES)("on %s", (kind) => {
     const before = await dump();
     for (const change of changes) await expect(ledger.append(claim, [], change)).rejects.toThrow(ClaimLost);
     for (const body of bodies) await expect(ledger.append(claim, [draft(body)])).rejects.toThrow(ClaimLost);
+    const { lastSeq } = (await ledger.session("s")) ?? {};
+    await expect(ledger.append(claim, [draft({ type: "text", text: "x" })], {}, lastSeq)).rejects.toThrow(ClaimLost);
     await expect(ledger.renew(claim, 1)).rejects.toThrow(ClaimLost);
     await expect(ledger.remove(claim)).rejects.toThrow(ClaimLost);
     expect(await dump()).toEqual(before);
+  });
+
+  test("streamed text is numbered rightly, whether or not its holder knows the last position", async () => {
+    const { ledger, claim } = await setUp();
+    for (const [text, afterSeq] of [
+      ["a", 0],
+      ["b", 1],
+      ["c", 0],
+      ["d", 9],
+    ] as const) {
+      await ledger.append(claim, [draft({ type: "text", text })], {}, afterSeq);
+    }
+    expect(await ledger.events("s", 0)).toMatchObject([..."abcd"].map((text, at) => ({ seq: at + 1, text })));
   });
 
   test("a commit that fails half way leaves nothing", async () => {

@@ -7,7 +7,7 @@ import type { SteerMode } from "../../core/events.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { deferred } from "../../core/waiting.ts";
 import type { Ticket } from "../../ledger/work.ts";
-import { isHeld, sweep } from "../../runs/claims.ts";
+import { isHeld, settleIfFree, sweep } from "../../runs/claims.ts";
 import { NoRunningTurn, type Session, type SessionOptions } from "../../runs/session.ts";
 import { cancelRun, steerRun } from "../control.ts";
 import type { Engine } from "../engine.ts";
@@ -120,9 +120,12 @@ export class Runner {
       if (!this.#open.get(name)?.session.hasAgent && this.#starting === 0) await this.release(name);
     }
     await sweep(context);
-    for (const { session, holder } of this.isDraining ? [] : await context.ledger.work.holders()) {
+    for (const { session, holder, heldUntil } of this.isDraining ? [] : await context.ledger.work.holders()) {
+      const isLive = holder && (heldUntil > Date.now() || this.#holder(session));
+      if (isLive || !(await context.ledger.registry.served(session))) continue;
+      // A server that has come back in another container cannot tell that its old self is dead.
+      if (holder) await settleIfFree(context, session);
       if (holder || (await context.ledger.work.tickets({ session })).length > 0) continue;
-      if (!(await context.ledger.registry.served(session))) continue;
       await this.#goOn(session, (next) => resumeRun(this.engine, session, next)).catch((error) =>
         this.report(error, session),
       );
