@@ -8,6 +8,7 @@ import { GroupCommit } from "./group-commit.ts";
 import { changeMemory, Memory, type MemoryChanges } from "./memory.ts";
 import { migrate, type Store } from "./migrations.ts";
 import { type Pieces, pieceWriter } from "./pieces.ts";
+import { describePlace, isPostgres } from "./place.ts";
 import { Registry } from "./registry.ts";
 import { Signals } from "./signals.ts";
 import { isStorable, type Tables } from "./tables.ts";
@@ -316,17 +317,6 @@ export class Ledger {
   #write<T>(write: () => Promise<T>): Promise<T> {
     return persevere(this.store, write);
   }
-}
-
-function isPostgres(place: string): boolean {
-  return /^postgres(ql)?:/.test(place);
-}
-
-/** Where a ledger is, without a password. */
-export function describePlace(place: string): string {
-  if (!isPostgres(place)) return place;
-  // With an @ behind a ? or a #, there is no telling which part is the password.
-  return /[?#].*@/s.test(place) ? "in PostgreSQL" : place.replace(/\/\/.*@/s, "//").replace(/[?#].*/s, "");
 }
 
 function toSession(row: Selectable<Tables["sessions"]>): SessionRecord {

@@ -6,7 +6,7 @@ import { numberAt } from "../core/json.ts";
 import type { Menus } from "../core/selection.ts";
 import { deferred, unlessAborted } from "../core/waiting.ts";
 import type { Signal } from "../ledger/signals.ts";
-import { type Admission, admit, secretsOutside } from "./admission.ts";
+import { type Admission, secretsOutside } from "./admission.ts";
 import type { Reply, StoredReply } from "./approvals.ts";
 import { closing, type Held } from "./claims.ts";
 import type { Context } from "./context.ts";
@@ -16,7 +16,7 @@ import { type Opening, storedOpening } from "./opening.ts";
 import { Parts } from "./parts.ts";
 import { Run } from "./run.ts";
 import { withClaim } from "./tenure.ts";
-import { storedTerms, type Terms, termsFrom, wantedFrom } from "./terms.ts";
+import { admissionToRetry, storedTerms, type Terms, termsFrom } from "./terms.ts";
 
 export interface SessionOptions extends Terms {
   /** Someone sees the tickets. If not, a run that needs one stops its agent, and is left waiting in the ledger. */
@@ -338,7 +338,7 @@ export class Session {
       try {
         if (reply) await this.parts.approvals.answerStored(run, open.tickets, reply);
         opening = await storedOpening(this.context.ledger, { ...open, resumes: reply?.ticket ?? open.resumes });
-        admission = await this.#admissionFor(open, run);
+        admission = await admissionToRetry(this.context, open.terms, this.#admission, run.interrupted);
       } catch (error) {
         return new Driver(this.parts, { ...job, admission: this.#admission }).end(
           run.interruption ?? run.failedBy(error),
@@ -352,15 +352,5 @@ export class Session {
     const ended = drive().finally(() => this.#retire(run));
     onRecovered?.(this.#accepted(run, seq, ended));
     return (await ended) !== undefined;
-  }
-
-  /** A run is tried again exactly as it was asked for. What a client lends its agent, though, lasts for one process. */
-  #admissionFor({ terms }: NonNullable<Held["open"]>, run: Run): Admission | Promise<Admission> {
-    const { env } = this.context;
-    const ours = JSON.parse(JSON.stringify(storedTerms(run.terms, this.#admission.wanted, env))).wanted;
-    const theirs = terms.wanted as typeof ours;
-    const compared = ours.loan && theirs.loan ? ["selection", "workspace"] : Object.keys({ ...ours, ...theirs });
-    if (compared.every((key) => isDeepStrictEqual(ours[key], theirs[key]))) return this.#admission;
-    return admit(this.context, wantedFrom(terms, env), run.interrupted);
   }
 }

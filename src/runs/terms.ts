@@ -1,10 +1,12 @@
+import { isDeepStrictEqual } from "node:util";
 import { Refusal } from "../core/failure.ts";
 import type { JsonObject } from "../core/json.ts";
 import type { Approval } from "../core/permissions.ts";
 import { isSecretName, redact } from "../core/redact.ts";
 import type { Rule } from "../core/rules.ts";
 import type { Environment } from "../core/selection.ts";
-import type { Wanted } from "./admission.ts";
+import { type Admission, admit, type Wanted } from "./admission.ts";
+import type { Context } from "./context.ts";
 
 /** How a run is governed. */
 export interface Terms {
@@ -40,4 +42,18 @@ export function wantedFrom(stored: JsonObject, own: Environment): Wanted {
     throw new Refusal(`This run was given the variable ${name}, which Gangway does not store. Set it, and try again.`);
   });
   return { ...wanted, env: Object.fromEntries(variables) };
+}
+
+/** A run is tried again exactly as it was asked for. What a client lends its agent, though, lasts for one process. */
+export async function admissionToRetry(
+  context: Context,
+  stored: JsonObject,
+  own: Admission,
+  signal: AbortSignal,
+): Promise<Admission> {
+  const ours = JSON.parse(JSON.stringify(storedTerms(termsFrom(stored), own.wanted, context.env))).wanted;
+  const theirs = stored.wanted as typeof ours;
+  const compared = ours.loan && theirs.loan ? ["selection", "workspace"] : Object.keys({ ...ours, ...theirs });
+  if (compared.every((key) => isDeepStrictEqual(ours[key], theirs[key]))) return own;
+  return admit(context, wantedFrom(stored, context.env), signal);
 }

@@ -3,7 +3,7 @@ import { rowFor } from "../catalog/index.ts";
 import type { AgentRow } from "../catalog/row.ts";
 import { Refusal } from "../core/failure.ts";
 import { OWN_LOGIN } from "../core/selection.ts";
-import { describePlace } from "../ledger/ledger.ts";
+import { describePlace } from "../ledger/place.ts";
 import { keyFor } from "../runs/admission.ts";
 import { type Context, hostFor } from "../runs/context.ts";
 import { installCommand } from "../runs/locate.ts";

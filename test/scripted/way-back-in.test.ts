@@ -51,14 +51,14 @@ describe("git", () => {
   test("nor those of a submodule, nor what the config points to", async () => {
     const { world, host } = repository();
     host(
-      "git clone -q . ../lib; git submodule add ../lib deps/lib; git config core.hooksPath .husky/_; git config include.path ../shared.cfg",
+      "git clone -q . ../lib; git submodule add ../lib deps/lib; git config core.hooksPath .husky/_; git config include.path ../team.cfg",
     );
     const paths = [
       ".git/modules/deps/lib/config",
       ".git/modules/deps/lib/hooks/x",
       "deps/lib/.git",
       ".husky/pre-commit",
-      "shared.cfg",
+      "team.cfg",
     ];
     const attempts = [
       ...paths.map((path) => `echo >> ${path}`),
