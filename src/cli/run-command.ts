@@ -25,6 +25,7 @@ export async function runCommand(engine: Engine, agent: string, words: string[],
       { ...requestFrom(flags), agent, session: flags.session, cwd: flags.cwd },
       {
         ...optionsFrom(flags),
+        origin: "terminal",
         attended,
         idleMs: converses ? undefined : 0,
         signal,

@@ -28,6 +28,8 @@ export interface SessionRecord {
   workspace: string;
   selection: Selection;
   title: string | null;
+  /** `terminal`, `library`, `raft`, `http`, or `acp` with its client's name, as in `acp:zed`. Format 1 kept none. */
+  origin: string | null;
   grants: Rule[];
   createdAt: number;
   updatedAt: number;
@@ -135,9 +137,10 @@ export class Ledger {
   }
 
   /** Makes the session unless one of that name exists. */
-  async createSession(name: string, workspace: string, selection: Selection): Promise<void> {
+  async createSession(name: string, workspace: string, selection: Selection, origin?: string): Promise<void> {
     const now = Date.now();
     const fresh = {
+      origin,
       created_at: now,
       updated_at: now,
       last_seq: 0,
@@ -327,6 +330,7 @@ function toSession(row: Selectable<Tables["sessions"]>): SessionRecord {
     selection: JSON.parse(row.selection),
     grants: JSON.parse(row.grants ?? "[]"),
     title: row.title && JSON.parse(row.title),
+    origin: row.origin,
     createdAt: row.created_at,
     updatedAt: row.updated_at,
     lastSeq: row.last_seq,

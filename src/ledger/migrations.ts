@@ -46,6 +46,11 @@ const STEPS: readonly string[][] = [
       id text primary key, kind text not null, owner text not null, created_at bigint not null, data text not null)`,
     "create table launches (id text primary key, session text not null, holder text not null, tier text not null)",
   ],
+  [
+    "alter table sessions add column origin text",
+    "create index sessions_by_activity on sessions (updated_at)",
+    "create index events_of_runs on events (at) where type in ('run.started', 'run.ended')",
+  ],
 ];
 
 export interface Store {

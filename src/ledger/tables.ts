@@ -11,6 +11,8 @@ export interface Tables {
     title: string | null;
     /** Rules that a person has granted for this session. */
     grants: string | null;
+    /** Where it was begun. */
+    origin: string | null;
     created_at: number;
     updated_at: number;
     last_seq: number;

@@ -23,6 +23,8 @@ export interface SessionOptions extends Terms {
   attended: boolean;
   /** Zero stops the agent at the end of each run. */
   idleMs: number;
+  /** Where a session that is new was begun. */
+  origin?: string;
   /** Another process has a run in this session, and ours waits for it. */
   onWait?(): void;
   /** A run that an earlier process left goes first. Without this, nobody attends it. */
@@ -268,11 +270,11 @@ export class Session {
   #inTurn<T>(run: Run, work: (held: Held, place: Place) => Promise<T>): Promise<T> {
     if (this.#closing) return Promise.reject(new Refusal(`The session ${this.name} is closed.`));
     this.#unfinished.add(run);
-    const { onWait } = this.options;
+    const { onWait, origin } = this.options;
     const onSignal = (signal: Signal): Promise<unknown> => this.#obey(signal);
     const done = this.#queue
       .then(() =>
-        withClaim(this.parts, { admission: this.#admission, signal: run.interrupted, onWait, onSignal }, work),
+        withClaim(this.parts, { admission: this.#admission, origin, signal: run.interrupted, onWait, onSignal }, work),
       )
       .finally(() => this.#retire(run));
     this.#queue = done.catch(() => {});

@@ -11,6 +11,7 @@ const LONGEST_RENEWAL_MS = 60_000;
 
 export interface TenureOptions {
   admission: Admission;
+  origin: string | undefined;
   /** Ends the wait for the claim. */
   signal: AbortSignal;
   /** Another process holds the session. */
@@ -59,13 +60,14 @@ export async function withClaim<T>(
   }
 }
 
-async function acquire(parts: Parts, { admission, signal, onWait }: TenureOptions): Promise<Held> {
+async function acquire(parts: Parts, { admission, origin, signal, onWait }: TenureOptions): Promise<Held> {
   const { context, name, journal, supervisor } = parts;
   for (let tries = 0; ; tries++) {
     signal.throwIfAborted();
     const before = journal.claim;
     // It may also have been deleted since the last run.
-    if (!before || tries > 0) await context.ledger.createSession(name, admission.workspace, admission.selection);
+    if (!before || tries > 0)
+      await context.ledger.createSession(name, admission.workspace, admission.selection, origin);
     const held = await journal.reclaim(() => tryClaim(context, name, { claim: before, launch: supervisor.launch?.id }));
     if (held) {
       // Someone else has had the session, so a warm agent's memory is out of date.

@@ -40,7 +40,7 @@ export async function openGangway(options: { env?: Environment } = {}): Promise<
   const engine = await Engine.open(options.env ?? process.env);
   return {
     async open({ approve, ...request }): Promise<Session> {
-      const session = await engine.open(request, { approve });
+      const session = await engine.open(request, { approve, origin: "library" });
       return {
         name: session.name,
         // Its caller attends it, so it is never left waiting.

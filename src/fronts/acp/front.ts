@@ -47,6 +47,7 @@ interface Open {
 export class AcpFront implements Front {
   readonly #open = new Map<string, Open>();
   #takesNotices = false;
+  #origin = "acp";
   #discovery: Promise<unknown> | undefined;
 
   constructor(
@@ -77,6 +78,7 @@ export class AcpFront implements Front {
     switch (method) {
       case "initialize":
         this.#takesNotices = Boolean(field(params, "clientCapabilities", "session", "notices"));
+        this.#origin = ["acp", /^[\w.-]{1,32}/.exec(textAt(params, "clientInfo", "name") ?? "") ?? []].flat().join(":");
         return HELLO;
       case "session/new":
         return this.#make(params, withdrawn);
@@ -194,7 +196,7 @@ export class AcpFront implements Front {
     const plan: LinkPlan = {
       id,
       request: { ...request, ...choice, session: id, cwd: cwdParam(params), instructions },
-      options: { ...options, mcpServers: mcpServersParam(params) },
+      options: { ...options, origin: this.#origin, mcpServers: mcpServersParam(params) },
       dialect: (link) => new StandardDialect(link, this.#takesNotices, () => settings.updates()),
     };
     const link = await Link.open(this.engine, this.peer, plan, signal);

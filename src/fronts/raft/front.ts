@@ -116,7 +116,7 @@ export class RaftFront {
       id,
       request: { ...route, ...lent, ...chosen, session, cwd: cwdParam(params), instructions },
       // Raft sends its whole choice at every start, so what it leaves out is the default again.
-      options: { base: null, loan, approvesBlindly: true },
+      options: { base: null, loan, approvesBlindly: true, origin: "raft" },
       dialect: (link) => new RaftDialect(link),
       adopts: isForeign ? id : undefined,
     };

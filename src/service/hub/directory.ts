@@ -208,7 +208,7 @@ export class Directory {
           : "";
         const served: Served = { ...terms, workspace, base, about, widens: caller.isAdmin && !plan.onlyHosts };
         await context.ledger.registry.addServed(name, caller.id, served);
-        await context.ledger.createSession(name, workspace, selection);
+        await context.ledger.createSession(name, workspace, selection, "http");
       } catch (error) {
         await removeFolder(workspace);
         throw error;
