@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { messageOf, Refusal } from "../core/failure.ts";
 import { VERSION } from "../core/version.ts";
@@ -217,13 +216,11 @@ program
     withEngine(import("./setup-commands.ts"), (code, engine) => code.doctorCommand(engine, { ...flags, agent })),
   );
 
-try {
-  await program.parseAsync();
-} catch (error) {
+program.parseAsync().catch((error) => {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.completed : EXIT.refused;
   } else {
     process.stderr.write(`gangway: ${plain(messageOf(error))}\n`);
     process.exitCode = error instanceof Refusal ? EXIT.refused : EXIT.failed;
   }
-}
+});

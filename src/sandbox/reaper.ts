@@ -3,4 +3,4 @@ import type { TierId } from "../core/selection.ts";
 import { tiers } from "./index.ts";
 
 const [id, tier = "local", settings = "{}"] = process.argv.slice(2);
-if (id) await tiers[tier as TierId].reap(id, { ...JSON.parse(settings), env: process.env });
+if (id) void tiers[tier as TierId].reap(id, { ...JSON.parse(settings), env: process.env });

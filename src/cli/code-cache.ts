@@ -1,0 +1,90 @@
+// Compiling the bundle would be half of a short run, so V8's compiled code is kept between runs. Node's own cache
+// needs version 22, and keeps only what is compiled before a file runs.
+import { mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { Script } from "node:vm";
+import { crc32 } from "node:zlib";
+
+const CHECKSUM_BYTES = 4;
+
+/** Compiled code by the name of its source file. */
+type Compiled = Map<string, Buffer>;
+
+/**
+ * Loads a file of the bundle with the compiled code that is kept under `name`. With `keeps`, a process that had to
+ * compile a file and ends well stores its own. That is code, so `data` must be a folder that no agent can write.
+ */
+export function loadCached<Exports>(entry: string, data: string, name: string, keeps: boolean = true): Exports {
+  const cacheFile = join(data, "code-cache", name);
+  const stamp = stampOf(entry);
+  const compiled = read(cacheFile, stamp);
+  const modules = new Map<string, { script: Script; exports: unknown }>();
+  const requireOutside = createRequire(import.meta.filename);
+
+  const load = (id: string): unknown => {
+    if (!id.startsWith("./")) return requireOutside(id);
+    const loaded = modules.get(id);
+    if (loaded) return loaded.exports;
+    const filename = join(import.meta.dirname, id);
+    const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(filename, "utf8")}\n})`;
+    const module = { script: new Script(source, { filename, cachedData: compiled.get(id) }), exports: {} };
+    modules.set(id, module);
+    module.script.runInThisContext()(module.exports, load, module, filename, import.meta.dirname);
+    return module.exports;
+  };
+
+  // By then it also has the functions that were compiled at their first call.
+  process.once("exit", (code) => {
+    if (!keeps || code !== 0 || [...modules.values()].every(({ script }) => script.cachedDataRejected === false))
+      return;
+    for (const [id, { script }] of modules) compiled.set(id, script.createCachedData());
+    write(cacheFile, stamp, compiled);
+  });
+  return load(entry) as Exports;
+}
+
+/** Changes with every build and install. Of a source, V8 itself checks only the length. */
+function stampOf(entry: string): string {
+  const { ino, ctimeMs } = statSync(join(import.meta.dirname, entry));
+  return [process.version, process.arch, import.meta.dirname, ino, ctimeMs].join(" ");
+}
+
+/** The file is a checksum, a line with the stamp and each piece's length, and then the pieces. */
+function read(file: string, stamp: string): Compiled {
+  const compiled: Compiled = new Map();
+  try {
+    const whole = readFileSync(file);
+    const body = whole.subarray(CHECKSUM_BYTES);
+    // V8 would run damaged code.
+    if (whole.readUInt32BE() !== crc32(body)) return compiled;
+    let at = body.indexOf("\n") + 1;
+    const head = JSON.parse(body.toString("utf8", 0, at));
+    for (const [id, bytes] of head.stamp === stamp ? head.lengths : []) {
+      compiled.set(id, body.subarray(at, at + bytes));
+      at += bytes;
+    }
+  } catch {
+    // There is none yet.
+  }
+  return compiled;
+}
+
+function write(file: string, stamp: string, compiled: Compiled): void {
+  const head = JSON.stringify({ stamp, lengths: [...compiled].map(([id, code]) => [id, code.length]) });
+  const whole = Buffer.concat([Buffer.alloc(CHECKSUM_BYTES), Buffer.from(`${head}\n`), ...compiled.values()]);
+  whole.writeUInt32BE(crc32(whole.subarray(CHECKSUM_BYTES)));
+  const draft = `${file}.${process.pid}`;
+  try {
+    // Not recursive: a command that has needed no data folder makes none.
+    if (!statSync(dirname(file), { throwIfNoEntry: false })) mkdirSync(dirname(file), { mode: 0o700 });
+    try {
+      writeFileSync(draft, whole, { mode: 0o600 });
+      renameSync(draft, file);
+    } finally {
+      rmSync(draft, { force: true });
+    }
+  } catch {
+    // Such as on a full disk. The next start compiles again.
+  }
+}
