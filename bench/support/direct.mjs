@@ -1,5 +1,5 @@
 // The least that a client can do: start an ACP agent, send one prompt, and print the text. It stores nothing.
-//   node bench/direct.mjs PROMPT COMMAND [ARG ...]
+//   node bench/support/direct.mjs PROMPT COMMAND [ARG ...]
 import { spawn } from "node:child_process";
 
 const [text, command, ...args] = process.argv.slice(2);
