@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { Refusal } from "../core/failure.ts";
 import type { Engine } from "../service/engine.ts";
-import { createToken, ensureAdminToken, liveTokens, revokeToken } from "../service/hub/tokens.ts";
+import { createToken, ensureAdminToken, liveTokens, revokeToken, signInLink } from "../service/hub/tokens.ts";
 import { EXIT } from "./exit-codes.ts";
 import { onInterrupt } from "./interrupts.ts";
 import { jsonLine } from "./plain-text.ts";
@@ -16,8 +16,10 @@ export async function serveCommand(engine: Engine, { host, port }: { host: strin
   const server = await (await import("../server/server.ts")).startServer(engine, host, port);
   try {
     const secret = await ensureAdminToken(engine.context);
+    const link = await signInLink(engine.context, server.url);
     if (secret) screen.line(["Admin token, shown only this once:"], [secret, "bold"]);
     screen.line([`Gangway is serving at ${server.url}`]);
+    screen.line(["Open the console, once, within 10 minutes:"], [link, "bold"]);
     if (!interrupted.aborted) await once(interrupted, "abort");
   } finally {
     await server.stop(hurry.signal);

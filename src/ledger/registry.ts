@@ -1,5 +1,6 @@
 import type { Kysely, Selectable } from "kysely";
 import type { JsonObject } from "../core/json.ts";
+import { Survey } from "./survey.ts";
 import { isStorable, type Tables } from "./tables.ts";
 
 export interface TokenRecord {
@@ -13,6 +14,10 @@ export interface TokenRecord {
   usedTokens: number;
   createdAt: number;
   revokedAt: number | null;
+  /** The console's own: the code in a sign-in link, or what a browser got for it. A user's token has no kind. */
+  kind?: "link" | "browser";
+  /** From then on it counts as revoked. */
+  expiresAt?: number;
 }
 
 /** Something that a caller has published. It never changes. */
@@ -25,7 +30,11 @@ export interface Resource<T = JsonObject> {
 
 /** What the server keeps beside the history: access tokens, who owns a session, and what has been published. */
 export class Registry {
-  constructor(private readonly db: Kysely<Tables>) {}
+  readonly survey: Survey;
+
+  constructor(private readonly db: Kysely<Tables>) {
+    this.survey = new Survey(db);
+  }
 
   async addToken(hash: string, { id, createdAt, usedTokens, revokedAt, ...data }: TokenRecord): Promise<void> {
     const row = {
@@ -50,6 +59,11 @@ export class Registry {
 
   async revokeToken(id: string): Promise<void> {
     await this.db.updateTable("tokens").set({ revoked_at: Date.now() }).where("id", "=", id).execute();
+  }
+
+  /** Of several callers, only one gets `true`. */
+  async removeToken(id: string): Promise<boolean> {
+    return (await this.db.deleteFrom("tokens").where("id", "=", id).executeTakeFirst()).numDeletedRows > 0;
   }
 
   /** Comes before the session itself, so that no session is ever without its owner. */
@@ -136,5 +150,7 @@ export async function countUsage(tx: Kysely<Tables>, session: string, input: num
 }
 
 function toToken({ id, used, created_at, revoked_at, data }: Selectable<Tables["tokens"]>): TokenRecord {
-  return { id, ...JSON.parse(data), usedTokens: used, createdAt: created_at, revokedAt: revoked_at };
+  const facts = JSON.parse(data);
+  const revokedAt = revoked_at ?? (facts.expiresAt <= Date.now() ? facts.expiresAt : null);
+  return { id, ...facts, usedTokens: used, createdAt: created_at, revokedAt };
 }

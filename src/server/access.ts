@@ -36,7 +36,9 @@ export function authenticate({ engine }: Hub, streams: Streams): MiddlewareHandl
     const secret =
       call.req.header("x-api-key") ?? /^Bearer +(.+)$/i.exec(call.req.header("authorization") ?? "")?.[1] ?? "";
     const caller = secret && (await callerWith(engine.context, secret));
-    if (!caller) throw new ApiError(401, "This needs a valid token, as a bearer or in x-api-key.");
+    const signsIn = call.req.method === "POST" && call.req.path === "/api/sign-in";
+    if (!caller || (caller.kind === "link" && !signsIn))
+      throw new ApiError(401, "This needs a valid token, as a bearer or in x-api-key.");
     call.set("caller", caller);
     call.set("openStream", () => streams.open(caller.id, call.env.outgoing));
     return next();

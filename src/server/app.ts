@@ -15,6 +15,7 @@ import { restRoutes } from "../fronts/rest/routes.ts";
 import type { Hub } from "../service/hub/hub.ts";
 import { authenticate, checkPlace } from "./access.ts";
 import { readBody } from "./body.ts";
+import { consoleRoutes } from "./console.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Streams } from "./streams.ts";
 
@@ -58,6 +59,7 @@ export function createApp(hub: Hub, streams: Streams, metrics: Metrics, log: Log
     const scheme = call.req.header("x-forwarded-proto") === "https" ? "https" : "http";
     return call.json(agentCard(`${scheme}://${call.req.header("host")}`));
   });
+  consoleRoutes(app);
   app.use(authenticate(hub, streams), readBody);
 
   app.get("/metrics", async (call) => {

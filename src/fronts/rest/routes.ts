@@ -5,10 +5,13 @@ import { textBlock } from "../../core/content.ts";
 import type { LedgerEvent } from "../../core/events.ts";
 import { LIMITS } from "../../core/limits.ts";
 import type { Found, Hub, Ticket } from "../../service/hub/hub.ts";
+import { Listing } from "../../service/hub/listing.ts";
 import { offeredModels } from "../../service/hub/offers.ts";
 import { attachment } from "../http/attachments.ts";
 import { type App, type Call, frame, stream } from "../http/call.ts";
 import { Api } from "./api.ts";
+import { operatorRoutes } from "./operator.ts";
+import { overviewRoutes } from "./overview.ts";
 import * as shape from "./schemas.ts";
 
 /** Many readers get the same event. */
@@ -24,6 +27,7 @@ function frameOf(event: LedgerEvent): string {
 export function restRoutes(app: App, hub: Hub): void {
   const { directory, runner, workspaces } = hub;
   const api = new Api(app);
+  const listing = new Listing(hub);
   const named = async (call: Call): Promise<Found> => {
     const found = await directory.require(call.var.caller, call.req.param("id") ?? "");
     call.set("session", found.name);
@@ -61,7 +65,8 @@ export function restRoutes(app: App, hub: Hub): void {
         selection: { ...selection, instructions: body.instructions ?? selection.instructions },
       };
       const repository = body.repository && { ...body.repository, field: "repository" };
-      return directory.describe(
+      return listing.describe(
+        caller,
         await directory.create(caller, { plan, field: "agent", repository, key: call.req.header("idempotency-key") }),
       );
     },
@@ -69,15 +74,11 @@ export function restRoutes(app: App, hub: Hub): void {
   api.json(
     "get",
     "/sessions",
-    { summary: "Lists sessions, newest first", query: shape.page, gives: shape.listOf(shape.session) },
-    async (call, { query }) => ({
-      data: await Promise.all(
-        (await directory.list(call.var.caller, query.limit, query.offset)).map((found) => directory.describe(found)),
-      ),
-    }),
+    { summary: "Lists sessions, newest first", query: shape.sessionPage, gives: shape.listOf(shape.session) },
+    async (call, { query }) => ({ data: await listing.page(call.var.caller, query) }),
   );
   api.json("get", "/sessions/{id}", { summary: "One session", gives: shape.session }, async (call) =>
-    directory.describe(await named(call)),
+    listing.describe(call.var.caller, await named(call)),
   );
   api.json(
     "delete",
@@ -103,6 +104,12 @@ export function restRoutes(app: App, hub: Hub): void {
         body.mode,
       );
     },
+  );
+  api.json(
+    "get",
+    "/sessions/{id}/messages",
+    { summary: "The messages that the agent does not have yet", gives: shape.listOf(shape.queued) },
+    async (call) => ({ data: await listing.queued(await named(call)) }),
   );
   api.json(
     "delete",
@@ -139,9 +146,16 @@ export function restRoutes(app: App, hub: Hub): void {
   api.json(
     "get",
     "/sessions/{id}/events",
-    { summary: "The events after a position", query: shape.cursor, gives: shape.events },
+    { summary: "The events after a position, or before one", query: shape.eventPage, gives: shape.events },
     async (call, { query }) => {
       const found = await named(call);
+      if (query.before !== undefined) {
+        const last = Math.min(query.before - 1, found.lastSeq);
+        const { survey } = hub.engine.context.ledger.registry;
+        const data = await survey.lastEvents(found.name, Math.max(query.after, last - query.limit), last);
+        const after = data.at(-1)?.seq ?? query.after;
+        return { data, after, hasMore: after < found.lastSeq };
+      }
       const data: LedgerEvent[] = [];
       let chars = 0;
       for await (const event of hub.history(found, query.after)) {
@@ -238,6 +252,9 @@ export function restRoutes(app: App, hub: Hub): void {
       return call.body(new Uint8Array(patch), 200, { "content-type": "text/x-diff" });
     },
   );
+
+  overviewRoutes(api, hub, listing);
+  operatorRoutes(api, hub);
 
   app.get("/api/openapi.json", (call) => call.json(api.document));
 }

@@ -4,6 +4,10 @@ import { NETWORKS } from "../../core/selection.ts";
 import { pageSize, position } from "../http/call.ts";
 
 const LONGEST_INSTRUCTIONS = 100_000;
+const STATES = [
+  ...(["new", "running", "waiting", "completed", "cancelled"] as const),
+  ...(["refused", "limit", "deadline", "failed", "indeterminate"] as const),
+];
 
 export const nothing = z.object({});
 export const error = z.object({
@@ -19,6 +23,25 @@ export const page = z.object({ limit: pageSize, offset: position.default(0) });
 export const cursor = z.object({
   after: position.default(0).describe("The seq of the last event that you have"),
   limit: pageSize,
+});
+export const eventPage = cursor.extend({
+  before: position.optional().describe("Gives the last events before this seq, and not the first after `after`"),
+});
+const filter = {
+  state: z.enum(STATES).optional().describe("`running` includes `pending`"),
+  agent: z
+    .string()
+    .regex(/^[^\0]{1,200}$/)
+    .optional(),
+  origin: z
+    .string()
+    .regex(/^[\w:.-]{1,100}$/)
+    .optional()
+    .describe("`acp` includes `acp:zed`"),
+};
+export const sessionPage = page.extend({
+  order: z.enum(["created", "activity"]).default("created").describe("With `activity`, those that wait come first"),
+  ...filter,
 });
 export const inSession = z.object({ session: z.string().optional() });
 
@@ -40,6 +63,8 @@ export const newSession = z.strictObject({
   repository: z.strictObject({ url: z.string(), ref: z.string().optional() }).optional(),
 });
 
+const tokens = z.object({ inputTokens: z.number(), outputTokens: z.number(), cachedReadTokens: z.number() });
+
 export const session = z.object({
   id: z.string(),
   title: z.string().nullable(),
@@ -55,6 +80,22 @@ export const session = z.object({
   lastSeq: z.int(),
   createdAt: z.iso.datetime(),
   updatedAt: z.iso.datetime(),
+  origin: z.string().nullable().describe("Where it was begun: terminal, library, raft, http, acp or acp:CLIENT"),
+  lastModel: z.string().nullable().describe("The model of the last run that started"),
+  workspace: z.string().nullable().describe("For an admin token"),
+  tokens,
+});
+
+export const search = z.object({ q: z.string().trim().min(1).max(200), from: z.string().optional(), ...filter });
+export const hits = z.object({
+  data: z.array(
+    z.object({
+      session,
+      seq: z.int().nullable().describe("Null where the name or title matches"),
+      excerpt: z.tuple([z.string(), z.string(), z.string()]).describe("Before the match, the match, and after it"),
+    }),
+  ),
+  next: z.string().nullable().describe("Pass it as `from` to search on"),
 });
 
 export const newMessage = z.strictObject({
@@ -64,6 +105,8 @@ export const newMessage = z.strictObject({
     .default([]),
   mode: z.enum(["queue", "steer"]).default("queue").describe("For a message that comes during a turn"),
 });
+
+export const queued = z.object({ id: z.string(), text: z.string(), mode: z.enum(["queue", "steer"]) });
 
 export const accepted = z.object({
   id: z.string(),
@@ -83,12 +126,40 @@ const event = z.object({
 });
 export const events = z.object({ data: z.array(event), after: z.int(), hasMore: z.boolean() });
 
+export const timeline = z.object({
+  began: z.iso.datetime(),
+  started: event.nullable(),
+  ended: event.nullable(),
+  spans: z.array(z.object({ phase: z.enum(["starting", "model", "tool", "waiting"]), ms: z.number() })),
+  totalMs: z.object({ starting: z.number(), model: z.number(), tool: z.number(), waiting: z.number() }),
+  plan: z.array(z.looseObject({})),
+  hosts: z.array(z.object({ host: z.string(), port: z.int(), decision: z.enum(["allow", "deny"]) })),
+});
+
+export const period = z.object({
+  days: z.coerce.number().int().min(1).max(366).default(30),
+  timeZone: z.string().max(100).default("UTC").describe("An IANA name"),
+});
+export const usage = z.object({
+  days: z.array(z.iso.date()),
+  data: z.array(tokens.extend({ day: z.iso.date(), agent: z.string(), runs: z.int(), failures: z.int() })),
+});
+
+export const caller = z.object({ name: z.string(), isAdmin: z.boolean(), version: z.string() });
+
+export const checkup = z.object({
+  isRunning: z.boolean(),
+  endedAt: z.iso.datetime().nullable(),
+  findings: z.array(z.object({ subject: z.string(), status: z.enum(["ok", "skipped", "failed"]), detail: z.string() })),
+});
+
 export const ticket = z.object({
   ticket: z.string(),
   session: z.string(),
   run: z.string(),
   call: z.object({ toolCallId: z.string(), title: z.string().optional() }).describe("The ACP tool call"),
   host: z.string().optional(),
+  needsPerson: z.string().optional().describe("Why only a person may allow it"),
   askedAt: z.iso.datetime(),
   expiresAt: z.iso.datetime(),
   decision: z.enum(["allow", "deny", "cancelled"]).nullable(),

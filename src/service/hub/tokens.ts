@@ -5,9 +5,12 @@ import type { TokenRecord } from "../../ledger/registry.ts";
 import type { Context } from "../../runs/context.ts";
 
 /** Whoever holds a token. */
-export type Caller = Pick<TokenRecord, "id" | "name" | "isAdmin" | "agents" | "maxRuns" | "maxTokens">;
+export type Caller = Pick<TokenRecord, "id" | "name" | "isAdmin" | "agents" | "maxRuns" | "maxTokens" | "kind">;
 
 const CONFIGURED_ADMIN: Caller = { id: "admin", name: "admin", isAdmin: true };
+/** The name of every browser that a link has signed in. */
+const CONSOLE = "console";
+const LIFETIME_MS = { link: 10 * 60_000, browser: 7 * 24 * 60 * 60_000 };
 
 /** A made token has 192 random bits, so a plain hash is enough. */
 function hashOf(secret: string): string {
@@ -25,10 +28,17 @@ export async function createToken(
     throw new Refusal(`There is a token "${wanted.name}" already. Revoke it, or choose another name.`);
   }
   const agents = wanted.agents?.map((agent) => rowFor(config.catalog, agent).id);
-  const [id, secret] = [randomBytes(6).toString("hex"), `gwt-${randomBytes(24).toString("base64url")}`];
+  return store(ledger, "gwt-", { ...wanted, agents });
+}
+
+async function store(
+  ledger: Context["ledger"],
+  prefix: string,
+  token: Omit<Caller, "id"> & { expiresAt?: number },
+): Promise<{ id: string; secret: string }> {
+  const [id, secret] = [randomBytes(6).toString("hex"), prefix + randomBytes(24).toString("base64url")];
   await ledger.registry.addToken(hashOf(secret), {
-    ...wanted,
-    agents,
+    ...token,
     id,
     usedTokens: 0,
     createdAt: Date.now(),
@@ -37,10 +47,31 @@ export async function createToken(
   return { id, secret };
 }
 
+async function storeSignIn(ledger: Context["ledger"], kind: "link" | "browser", prefix: string): Promise<string> {
+  const expiresAt = Date.now() + LIFETIME_MS[kind];
+  return (await store(ledger, prefix, { name: CONSOLE, isAdmin: true, kind, expiresAt })).secret;
+}
+
+/** An address that signs one browser in as admin, on any server of this ledger. */
+export async function signInLink({ ledger }: Context, url: string): Promise<string> {
+  for (const { id, kind, revokedAt } of await ledger.registry.tokens()) {
+    // Not at once, so that every server has seen the revocation, and has ended the streams.
+    if (kind && revokedAt && revokedAt + LIFETIME_MS.link < Date.now()) await ledger.registry.removeToken(id);
+  }
+  return `${url.replace(/\/\/(0\.0\.0\.0|\[::\]):/, "//127.0.0.1:")}/#${await storeSignIn(ledger, "link", "")}`;
+}
+
+/** Gives a browser's token for a link's code, once. */
+export async function redeemLink({ ledger }: Context, { id }: Caller): Promise<string | undefined> {
+  return (await ledger.registry.removeToken(id)) ? storeSignIn(ledger, "browser", "gwb-") : undefined;
+}
+
 export async function revokeToken({ ledger }: Context, nameOrId: string): Promise<void> {
   const token = (await liveTokens(ledger)).find(({ id, name }) => [id, name].includes(nameOrId));
-  if (!token) throw new Refusal(`There is no token "${nameOrId}". To list them, run: gangway token list`);
-  await ledger.registry.revokeToken(token.id);
+  const signIns = nameOrId === CONSOLE ? (await ledger.registry.tokens()).filter(({ kind }) => kind) : [];
+  const ending = token ? [token] : signIns.filter(({ revokedAt }) => revokedAt === null);
+  if (ending.length === 0) throw new Refusal(`There is no token "${nameOrId}". To list them, run: gangway token list`);
+  for (const { id } of ending) await ledger.registry.revokeToken(id);
 }
 
 /** Makes an admin token if none is configured or stored, and gives its secret. */
@@ -58,6 +89,7 @@ export async function callerWith({ env, ledger }: Context, secret: string): Prom
   return token?.revokedAt === null ? token : undefined;
 }
 
+/** Users' tokens, without the console's sign-ins. */
 export async function liveTokens(ledger: Context["ledger"]): Promise<TokenRecord[]> {
-  return (await ledger.registry.tokens()).filter(({ revokedAt }) => revokedAt === null);
+  return (await ledger.registry.tokens()).filter(({ revokedAt, kind }) => revokedAt === null && !kind);
 }

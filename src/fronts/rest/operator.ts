@@ -1,0 +1,64 @@
+import * as z from "zod";
+import { ApiError } from "../../core/api-error.ts";
+import { VERSION } from "../../core/version.ts";
+import { Checkup } from "../../service/hub/checkup.ts";
+import type { Hub } from "../../service/hub/hub.ts";
+import { redeemLink } from "../../service/hub/tokens.ts";
+import type { Call } from "../http/call.ts";
+import { checkLaunchers } from "../raft/install.ts";
+import type { Api } from "./api.ts";
+import * as shape from "./schemas.ts";
+
+function requireAdmin(call: Call): void {
+  if (!call.var.caller.isAdmin) throw new ApiError(403, "This needs an admin token.");
+}
+
+/** Who is signed in, and how the server is set up. */
+export function operatorRoutes(api: Api, hub: Hub): void {
+  const { context } = hub.engine;
+
+  api.json("get", "/sign-in", { summary: "Whose token this is", gives: shape.caller }, async ({ var: { caller } }) => ({
+    name: caller.name,
+    isAdmin: caller.isAdmin,
+    version: VERSION,
+  }));
+  api.json(
+    "post",
+    "/sign-in",
+    {
+      summary: "Gives a token for the code of a sign-in link, sent as the bearer",
+      gives: z.object({ token: z.string() }),
+    },
+    async ({ var: { caller } }) => {
+      if (caller.kind !== "link") throw new ApiError(400, "The bearer must be the code of a sign-in link.");
+      const token = await redeemLink(context, caller);
+      if (!token) throw new ApiError(401, "That link has been used.");
+      return { token };
+    },
+  );
+  api.json(
+    "delete",
+    "/sign-in",
+    { summary: "Revokes the caller's token, if a link gave it", gives: shape.nothing },
+    async ({ var: { caller } }) => {
+      if (caller.kind === "browser") await context.ledger.registry.revokeToken(caller.id);
+      return {};
+    },
+  );
+
+  const checkup = new Checkup(hub, () => checkLaunchers(context));
+  api.json("get", "/doctor", { summary: "The doctor's last findings", gives: shape.checkup }, async (call) => {
+    requireAdmin(call);
+    return checkup.state;
+  });
+  api.json(
+    "put",
+    "/doctor",
+    { summary: "Starts the doctor, unless it is running", gives: shape.checkup },
+    async (call) => {
+      requireAdmin(call);
+      checkup.start();
+      return checkup.state;
+    },
+  );
+}

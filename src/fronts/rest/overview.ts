@@ -1,0 +1,66 @@
+import * as z from "zod";
+import { ERROR_TYPES } from "../../core/api-error.ts";
+import type { Hub } from "../../service/hub/hub.ts";
+import type { Listing } from "../../service/hub/listing.ts";
+import { reportOn } from "../../service/hub/report.ts";
+import { search } from "../../service/hub/search.ts";
+import { Timelines } from "../../service/hub/timelines.ts";
+import { usageOver } from "../../service/hub/usage.ts";
+import { frame, stream } from "../http/call.ts";
+import type { Api } from "./api.ts";
+import * as shape from "./schemas.ts";
+
+/** What is worked out from the ledger: changes, searches, timelines and sums. */
+export function overviewRoutes(api: Api, hub: Hub, listing: Listing): void {
+  const timelines = new Timelines(hub);
+
+  const changes = { summary: "An empty event at once, and whenever a session has changed", type: "text/event-stream" };
+  api.raw("get", "/changes", changes, (call) => {
+    const signal = call.var.openStream();
+    async function* frames(): AsyncGenerator<string> {
+      for await (const _ of listing.changes(call.var.caller, signal)) yield frame({});
+    }
+    return stream(call, {
+      signal,
+      frames: frames(),
+      broken: ({ status, message }) => frame({ type: ERROR_TYPES[status], message }, "error"),
+    });
+  });
+
+  api.json(
+    "get",
+    "/search",
+    { summary: "Finds sessions by their text", query: shape.search, gives: shape.hits },
+    async ({ var: { caller } }, { query }) => {
+      const { hits, next } = await search(hub, caller, query);
+      const data = hits.map(async ({ found, ...hit }) => ({ session: await listing.describe(caller, found), ...hit }));
+      return { data: await Promise.all(data), next };
+    },
+  );
+
+  api.json(
+    "get",
+    "/runs/{id}/timeline",
+    { summary: "A run's start, end, plan and hosts, and where its time went", gives: shape.timeline },
+    async (call) => {
+      const { found, run } = await hub.run(call.var.caller, call.req.param("id") ?? "");
+      return (await timelines.of(found, run)).timeline();
+    },
+  );
+  api.json(
+    "get",
+    "/runs/{id}/report",
+    { summary: "A redacted account of a run, for a bug report", gives: z.object({ text: z.string() }) },
+    async (call) => {
+      const { found, run } = await hub.run(call.var.caller, call.req.param("id") ?? "");
+      return { text: reportOn(hub.engine.context, found, run.id, await timelines.of(found, run)) };
+    },
+  );
+
+  api.json(
+    "get",
+    "/usage",
+    { summary: "Tokens, runs and failures, by day and agent", query: shape.period, gives: shape.usage },
+    (call, { query }) => usageOver(hub, call.var.caller, query),
+  );
+}

@@ -1,0 +1,159 @@
+import { setImmediate as yieldThread } from "node:timers/promises";
+import { type Expression, type Kysely, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
+import type { EventBody, LedgerEvent } from "../core/events.ts";
+import { LIMITS } from "../core/limits.ts";
+import type { Tables } from "./tables.ts";
+
+/** SQLite answers on the only thread, so a long read is cut into slices of this many rows. */
+const SLICE_ROWS = 2000;
+
+export interface SessionFilter {
+  /** A token's id. Without one, every session. */
+  owner?: string;
+  state?: string;
+  agent?: string;
+  origin?: string;
+}
+
+export interface Head {
+  name: string;
+  updatedAt: number;
+}
+
+/** Some of a session's events, and the position up to which it has been looked through. */
+export interface Slice {
+  events: LedgerEvent[];
+  lastSeq: number;
+}
+
+const WAITS = sql<SqlBool>`name in (select session from tickets where decision is null)`;
+const IS_OPEN = sql<SqlBool>`name in (select session from runs where outcome is null)`;
+// The partial index serves only a query that has these very words.
+const STARTS_OR_ENDS = sql<SqlBool>`type in ('run.started', 'run.ended')`;
+
+/** Reads across sessions and through long histories, for people who look at them. It writes nothing. */
+export class Survey {
+  constructor(private readonly db: Kysely<Tables>) {}
+
+  newest(filter: SessionFilter, limit: number, offset: number): Promise<Head[]> {
+    return this.#sessions(filter).orderBy("created_at", "desc").orderBy("name").limit(limit).offset(offset).execute();
+  }
+
+  /** Those that wait for a person, then the rest. Two queries, so that an index orders the rest. */
+  async mostPressing(filter: SessionFilter, limit: number, offset: number): Promise<Head[]> {
+    const all = this.#sessions(filter).orderBy("updated_at", "desc").orderBy("name");
+    const waiting = await all
+      .where(WAITS)
+      .limit(offset + limit)
+      .execute();
+    const first = waiting.slice(offset);
+    const rest = all.where(sql<SqlBool>`not ${WAITS}`).limit(limit - first.length);
+    return [...first, ...(await rest.offset(Math.max(0, offset - waiting.length)).execute())];
+  }
+
+  /** By last activity, going on after `past`. */
+  lastActive(filter: SessionFilter, limit: number, past?: Head): Promise<Head[]> {
+    const all = this.#sessions(filter).orderBy("updated_at", "desc").orderBy("name", "desc").limit(limit);
+    return (past ? all.where(sql<SqlBool>`(updated_at, name) < (${past.updatedAt}, ${past.name})`) : all).execute();
+  }
+
+  /** Differs from the last one whenever a session has been made, deleted, added to or let go. */
+  async fingerprint(owner: string | undefined): Promise<string> {
+    const all = this.#sessions({ owner });
+    const heads = all.select(["last_seq", "holder"]);
+    const parts = [
+      all.clearSelect().select(({ fn }) => fn.countAll().as("count")),
+      heads.orderBy("updated_at", "desc").limit(10),
+      // Another machine's clock may be behind.
+      heads.where(IS_OPEN).orderBy("name"),
+    ];
+    return JSON.stringify(await Promise.all(parts.map((part) => part.execute())));
+  }
+
+  /** The events of these types in a stretch of a history, slice by slice. Other work goes on in between. */
+  async *slices(session: string, types: EventBody["type"][], afterSeq: number, endSeq: number): AsyncGenerator<Slice> {
+    for (let after = afterSeq; after < endSeq; await yieldThread()) {
+      const upTo = (count: number): Stretch => this.#stretch(session, after, after + count).where("type", "in", types);
+      const count = await fitting(Math.min(SLICE_ROWS, endSeq - after), upTo);
+      const events = await eventsIn(upTo(count));
+      after += count;
+      yield { events, lastSeq: after };
+    }
+  }
+
+  /** The end of a stretch: as much of it as fits a page. */
+  async lastEvents(session: string, afterSeq: number, endSeq: number): Promise<LedgerEvent[]> {
+    const last = (count: number): Stretch => this.#stretch(session, endSeq - count, endSeq);
+    return eventsIn(last(await fitting(endSeq - afterSeq, last)));
+  }
+
+  async nextRunStart(session: string, seq: number): Promise<number | undefined> {
+    const later = this.db
+      .selectFrom("runs")
+      .select("first_seq")
+      .where("session", "=", session)
+      .where("first_seq", ">", seq);
+    return (await later.orderBy("first_seq").limit(1).executeTakeFirst())?.first_seq;
+  }
+
+  /** Every run's start and end from a time on, in order, with its session's present selection. */
+  async *runEvents(owner: string | undefined, sinceMs: number): AsyncGenerator<[LedgerEvent, string]> {
+    for (let after = sinceMs - 1; ; await yieldThread()) {
+      const rest = this.db.selectFrom("events").where(STARTS_OR_ENDS).where("at", ">", after).orderBy("at");
+      const edge = await rest.select("at").limit(1).offset(SLICE_ROWS).executeTakeFirst();
+      let slice = rest.selectAll().orderBy("seq");
+      if (edge) slice = slice.where("at", "<=", edge.at);
+      // As an expression, so that SQLite does not read each session's whole history in place of the index.
+      if (owner !== undefined) slice = slice.where(isOwned(sql`session || ''`, owner));
+      const selection = sql<string>`(select selection from sessions where name = events.session)`.as("selection");
+      for (const row of await slice.select(selection).execute()) yield [toEvent(row), row.selection];
+      if (!edge) return;
+      after = edge.at;
+    }
+  }
+
+  #stretch(session: string, afterSeq: number, endSeq: number): Stretch {
+    const ofSession = this.db.selectFrom("events").where("session", "=", session);
+    return ofSession.where("seq", ">", afterSeq).where("seq", "<=", endSeq);
+  }
+
+  #sessions({ owner, state, agent, origin }: SessionFilter): SelectQueryBuilder<Tables, "sessions", Head> {
+    const conditions = [
+      owner !== undefined && isOwned(sql`name`, owner),
+      state !== undefined && isIn(state),
+      // A quote inside any other field is escaped, so only the field itself can match.
+      agent !== undefined && sql<SqlBool>`replace(selection, ${`"agent":${JSON.stringify(agent)}`}, '') <> selection`,
+      origin !== undefined && sql<SqlBool>`substr(origin || ':', 1, ${sql.lit(origin.length + 1)}) = ${`${origin}:`}`,
+    ];
+    const query = this.db.selectFrom("sessions").select(["name", "updated_at as updatedAt"]);
+    return conditions.reduce((narrowed, condition) => (condition ? narrowed.where(condition) : narrowed), query);
+  }
+}
+
+type Stretch = SelectQueryBuilder<Tables, "events", object>;
+
+/** How many of `count` positions fit a page. One event always does. */
+async function fitting(count: number, stretch: (count: number) => Stretch): Promise<number> {
+  if (count <= 1) return count;
+  const size = await stretch(count).select(sql<number | null>`sum(octet_length(data))`.as("bytes")).executeTakeFirst();
+  return (size?.bytes ?? 0) > LIMITS.pageChars ? fitting(Math.ceil(count / 2), stretch) : count;
+}
+
+async function eventsIn(stretch: Stretch): Promise<LedgerEvent[]> {
+  return (await stretch.selectAll().orderBy("seq").execute()).map(toEvent);
+}
+
+function isOwned(session: Expression<unknown>, owner: string): Expression<SqlBool> {
+  return sql`${session} in (select served.session from served where owner = ${owner})`;
+}
+
+function isIn(state: string): Expression<SqlBool> {
+  if (state === "waiting") return WAITS;
+  if (state === "running") return sql`${IS_OPEN} and not ${WAITS}`;
+  const last = sql`select coalesce(outcome, 'open') from runs where session = name order by first_seq desc limit 1`;
+  return sql`coalesce((${last}), 'new') = ${state}`;
+}
+
+function toEvent({ seq, session, run, at, type, data }: Tables["events"]): LedgerEvent {
+  return { seq, session, run, at: new Date(at).toISOString(), type, ...JSON.parse(data) };
+}

@@ -1,0 +1,78 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { toMessage } from "../../core/content.ts";
+import { addTokens, type LedgerEvent, type SteerMode, type Tokens } from "../../core/events.ts";
+import { agentId } from "../../core/selection.ts";
+import type { SessionFilter, Survey } from "../../ledger/survey.ts";
+import { Digests } from "./digests.ts";
+import type { Description, Found } from "./directory.ts";
+import type { Hub } from "./hub.ts";
+import type { Caller } from "./tokens.ts";
+
+const LOOK_MS = 750;
+
+export type Filter = Omit<SessionFilter, "owner">;
+
+export interface Listed extends Description {
+  origin: string | null;
+  lastModel: string | null;
+  workspace: string | null;
+  tokens: Tokens;
+}
+
+class Tally {
+  tokens: Tokens = { inputTokens: 0, outputTokens: 0, cachedReadTokens: 0 };
+  model: string | null = null;
+
+  add(event: LedgerEvent): void {
+    if (event.type === "usage") this.tokens = addTokens(this.tokens, event);
+    else if (event.type === "run.started") this.model = event.model;
+  }
+}
+
+export function filterFor(caller: Caller, { state, agent, origin }: Filter = {}): SessionFilter {
+  return { owner: caller.isAdmin ? undefined : caller.id, state, agent: agent && agentId(agent), origin };
+}
+
+/** Sessions as a list shows them, wherever they were begun. */
+export class Listing {
+  readonly #survey: Survey;
+  readonly #tallies: Digests<Tally>;
+
+  constructor(private readonly hub: Hub) {
+    this.#survey = hub.engine.context.ledger.registry.survey;
+    this.#tallies = new Digests(this.#survey, ["usage", "run.started"], () => new Tally());
+  }
+
+  async describe(caller: Caller, found: Found): Promise<Listed> {
+    const { tokens, model } = await this.#tallies.of(found.key, found.name, 0, found.lastSeq);
+    const workspace = caller.isAdmin ? found.workspace : null;
+    return { ...(await this.hub.directory.describe(found)), origin: found.origin, lastModel: model, workspace, tokens };
+  }
+
+  async page(
+    caller: Caller,
+    { order, limit, offset, ...filter }: Filter & { order: "created" | "activity"; limit: number; offset: number },
+  ): Promise<Listed[]> {
+    const method = order === "created" ? "newest" : "mostPressing";
+    const listed: Listed[] = [];
+    for (const { name } of await this.#survey[method](filterFor(caller, filter), limit, offset)) {
+      const found = await this.hub.directory.find(caller, name);
+      if (found) listed.push(await this.describe(caller, found));
+    }
+    return listed;
+  }
+
+  async queued({ name }: Found): Promise<{ id: string; text: string; mode: SteerMode }[]> {
+    const messages = await this.hub.engine.context.ledger.work.messages(name);
+    return messages.map(({ id, content, mode }) => ({ id, text: toMessage(content).text, mode }));
+  }
+
+  /** Yields at once, and then whenever any process has changed a session that the caller sees. */
+  async *changes(caller: Caller, signal: AbortSignal): AsyncGenerator<void> {
+    for (let seen = ""; ; await sleep(LOOK_MS, undefined, { signal })) {
+      const now = await this.#survey.fingerprint(filterFor(caller).owner);
+      if (now !== seen) yield;
+      seen = now;
+    }
+  }
+}
