@@ -74,7 +74,29 @@ program
   .description("serve every agent over HTTP: Managed Agents, AI SDK, AG-UI, A2A, MCP and REST")
   .option("--port <number>", "0 takes any free one", wholeNumber(0, 65_535), 7878)
   .option("--host <address>", "where to listen", "127.0.0.1")
+  .option("--no-worker", "start no agent here, and leave every run to `gangway worker`")
   .action((flags) => withEngine(serving(), (code, engine) => code.serveCommand(engine, flags)));
+
+const fleet = (): Promise<typeof import("./fleet-commands.ts")> => import("./fleet-commands.ts");
+
+program
+  .command("worker")
+  .description("run agents for the servers that share this PostgreSQL database")
+  .option("--port <number>", "answer /healthz, /readyz and /metrics there", wholeNumber(0, 65_535))
+  .option("--host <address>", "where to listen", "127.0.0.1")
+  .action((flags) => withEngine(fleet(), (code, engine) => code.workerCommand(engine, flags)));
+
+program
+  .command("workers")
+  .description("list the live workers, with the agents that each has proved")
+  .option("--json", JSON_HELP)
+  .action((flags) => withEngine(fleet(), (code, engine) => code.workersCommand(engine, flags)));
+
+program
+  .command("import")
+  .description("copy a SQLite ledger into the configured PostgreSQL database")
+  .argument("[file]", "default: ledger.db in the data folder")
+  .action((file) => withEngine(fleet(), (code, engine) => code.importCommand(engine, file)));
 
 const token = program.command("token").description("manage the server's access tokens");
 token

@@ -1,6 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import type { PermissionAsked } from "../core/events.ts";
-import type { Rule } from "../core/rules.ts";
+import { rulesLike } from "../runs/approvals.ts";
 import type { Session } from "../runs/session.ts";
 
 export function hasTerminal(): boolean {
@@ -17,12 +17,9 @@ export function hasTerminal(): boolean {
 export async function putQuestion(session: Session, asked: PermissionAsked): Promise<void> {
   const moot = session.waitingOn(asked.ticket);
   if (!moot) return;
-  const [{ ask }, { rulesAllowing }] = await Promise.all([import("./ask.ts"), import("../core/policy.ts")]);
-  const { context, approvals } = session.parts;
-  const { workspace } = session.admission;
-  const { host, call } = asked;
-  const allowing: Rule[] = host ? [{ action: "allow", host }] : rulesAllowing(call, approvals.site(workspace));
-  const rules = allowing.map((rule) => ({ ...rule, workspace }));
+  const { ask } = await import("./ask.ts");
+  const { context } = session.parts;
+  const rules = await rulesLike(context, session.admission.workspace, asked);
   const reply = moot.aborted ? undefined : await ask(asked, { rules, configFile: context.config.file }, moot);
   if (reply) session.answer(asked.ticket, reply);
   else if (!moot.aborted) {

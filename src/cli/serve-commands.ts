@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { Refusal } from "../core/failure.ts";
 import type { Engine } from "../service/engine.ts";
+import { requireFleet } from "../service/fleet/database.ts";
 import { createToken, ensureAdminToken, liveTokens, revokeToken, signInLink } from "../service/hub/tokens.ts";
 import { EXIT } from "./exit-codes.ts";
 import { onInterrupt } from "./interrupts.ts";
@@ -8,12 +9,19 @@ import { jsonLine } from "./plain-text.ts";
 import { Screen } from "./screen.ts";
 import { localTime, table } from "./table.ts";
 
-export async function serveCommand(engine: Engine, { host, port }: { host: string; port: number }): Promise<number> {
+interface ServeFlags {
+  host: string;
+  port: number;
+  worker: boolean;
+}
+
+export async function serveCommand(engine: Engine, { host, port, worker }: ServeFlags): Promise<number> {
+  if (!worker) requireFleet(engine, "--no-worker");
   const screen = new Screen();
   const hurry = new AbortController();
   let signals = 0;
   const interrupted = onInterrupt(() => ++signals > 1 && hurry.abort());
-  const server = await (await import("../server/server.ts")).startServer(engine, host, port);
+  const server = await (await import("../server/server.ts")).startServer(engine, host, port, worker);
   try {
     const secret = await ensureAdminToken(engine.context);
     const link = await signInLink(engine.context, server.url);

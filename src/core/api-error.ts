@@ -10,6 +10,8 @@ export const ERROR_TYPES = {
   503: "overloaded_error",
 } as const;
 
+export const RETRY_SECONDS = 5;
+
 /** A request that the server will not serve. The message is for its caller. */
 export class ApiError extends Error {
   constructor(
@@ -22,6 +24,10 @@ export class ApiError extends Error {
 
   static badField(field: string, why: string): ApiError {
     return new ApiError(400, `${field}: ${why}`);
+  }
+
+  static tooManyRuns(limit: number): ApiError {
+    return new ApiError(429, `This token may have ${limit} open runs at a time.`, RETRY_SECONDS);
   }
 
   /** For what a protocol offers and Gangway does not. */

@@ -68,6 +68,12 @@ export const LIMITS = {
   errandMs: 5 * 60_000,
   errandBytes: 32 * MiB,
 
+  backstopMs: 1000,
+  warmWaitMs: 2000,
+  takeMs: 1000,
+  proofMs: 5 * 60_000,
+  proofRetryMs: 10_000,
+
   ledgerBusyMs: 10_000,
   ledgerQueryMs: 60_000,
   ledgerPollMs: 25,

@@ -1,26 +1,30 @@
-import type { Kysely, Selectable } from "kysely";
+import { type Kysely, type RawBuilder, type Selectable, sql } from "kysely";
 import type { EventBody, LedgerEvent, Outcome } from "../core/events.ts";
 import { messageOf, Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Rule } from "../core/rules.ts";
 import type { Selection } from "../core/selection.ts";
+import { type Appended, type Changes, type Draft, numbered, writeBatch } from "./batch.ts";
+import type { Bell } from "./bell.ts";
 import { GroupCommit } from "./group-commit.ts";
-import { changeMemory, Memory, type MemoryChanges } from "./memory.ts";
+import { Memory } from "./memory.ts";
 import { migrate, type Store } from "./migrations.ts";
 import { type Pieces, pieceWriter } from "./pieces.ts";
 import { describePlace, isPostgres } from "./place.ts";
+import type { Queue } from "./queue.ts";
 import { Registry } from "./registry.ts";
 import { Signals } from "./signals.ts";
 import { isStorable, type Tables } from "./tables.ts";
-import { changeWork, trackEvent, Work, type WorkChanges } from "./work.ts";
-import { ClaimLost, fence, persevere } from "./writing.ts";
+import { Work } from "./work.ts";
+import { Workers } from "./workers.ts";
+import { type Claim, ClaimLost, fence, persevere, reconnecting } from "./writing.ts";
+
+export type { Changes, Claim, Draft };
 
 const SESSION_TABLES = [
   ...(["events", "runs", "tickets", "messages", "signals"] as const),
   ...(["conversations", "states", "state_files", "inputs", "served"] as const),
 ];
-// Six values a row, far below either database's limit on parameters.
-const ROWS_PER_INSERT = 500;
 
 export interface SessionRecord {
   name: string;
@@ -38,35 +42,11 @@ export interface SessionRecord {
   epoch: number;
   holder: string | null;
   heldUntil: number;
-}
-
-/** The right to write a session's history. It ends when anyone takes a later epoch. */
-export interface Claim {
-  session: string;
-  /** A session that is deleted and made again has the same name and epochs, but another key. */
-  key: string;
-  epoch: number;
-}
-
-export interface Draft {
-  run: string | null;
-  body: EventBody;
-}
-
-export interface Appended {
-  events: LedgerEvent[];
-  lastSeq: number;
+  /** Whether `heldUntil` lay ahead when this was read, by the database's clock. */
+  isLeased: boolean;
 }
 
 export type LaunchRecord = Tables["launches"];
-
-/** Stored with a batch of events, all or nothing. */
-export interface Changes extends WorkChanges, MemoryChanges {
-  session?: Pick<SessionRecord, "workspace" | "selection">;
-  grants?: Rule[];
-  launch?: LaunchRecord;
-  release?: boolean;
-}
 
 /** The record of every session. Several processes may use one at the same time. */
 export class Ledger {
@@ -74,20 +54,31 @@ export class Ledger {
   readonly memory: Memory;
   readonly signals: Signals;
   readonly registry: Registry;
+  readonly workers: Workers;
+  /** These two are PostgreSQL's. */
+  readonly queue: Queue | undefined;
+  readonly bell: Bell | undefined;
   /** Hears of the events that this process stores, once they are committed. */
   onStored: ((events: LedgerEvent[]) => void) | undefined;
 
   readonly #pieces: GroupCommit<Pieces, boolean>;
   private readonly db: Kysely<Tables>;
 
-  private constructor(private readonly store: Store) {
-    const { db } = store;
+  private readonly now: () => RawBuilder<number>;
+
+  private constructor(readonly store: Store) {
+    const { db, bell, queue, clock, mark = () => "?" } = store;
     this.db = db;
-    this.work = new Work(db);
+    // SQLite's processes share one machine, and its clock.
+    this.now = () => clock ?? sql<number>`${Date.now()}`;
+    this.bell = bell;
+    this.queue = queue;
+    this.work = new Work(db, this.now);
     this.memory = new Memory(db);
-    this.signals = new Signals(db);
+    this.signals = new Signals(db, bell);
     this.registry = new Registry(db);
-    const writePieces = pieceWriter(db);
+    this.workers = new Workers(db, this.now);
+    const writePieces = pieceWriter(db, mark);
     this.#pieces = new GroupCommit((group) => this.#write(() => writePieces(group)));
   }
 
@@ -107,13 +98,15 @@ export class Ledger {
     }
   }
 
-  close(): Promise<void> {
-    return this.db.destroy();
+  async close(): Promise<void> {
+    await this.bell?.close();
+    await this.db.destroy();
   }
 
   async session(name: string): Promise<SessionRecord | undefined> {
     if (!isStorable(name)) return undefined;
-    const row = await this.db.selectFrom("sessions").selectAll().where("name", "=", name).executeTakeFirst();
+    const query = this.db.selectFrom("sessions").selectAll().select(this.now().as("now"));
+    const row = await query.where("name", "=", name).executeTakeFirst();
     return row && toSession(row);
   }
 
@@ -122,6 +115,7 @@ export class Ledger {
     const rows = await this.db
       .selectFrom("sessions")
       .selectAll()
+      .select(this.now().as("now"))
       .select((query) =>
         query
           .selectFrom("runs")
@@ -136,24 +130,28 @@ export class Ledger {
     return rows.map((row) => ({ ...toSession(row), outcome: row.outcome as Outcome | null }));
   }
 
-  /** Makes the session unless one of that name exists. */
-  async createSession(name: string, workspace: string, selection: Selection, origin?: string): Promise<void> {
-    const now = Date.now();
-    const fresh = {
-      origin,
-      created_at: now,
-      updated_at: now,
-      last_seq: 0,
-      last_commit: "",
-      epoch: 0,
-      holder: null,
-      held_until: 0,
+  /** Makes the session unless one of that name exists, and says whether it has. `served` is stored with it. */
+  createSession(
+    name: string,
+    workspace: string,
+    selection: Selection,
+    origin?: string,
+    served?: { owner: string; value: object },
+  ): Promise<boolean> {
+    const [now, key] = [Date.now(), crypto.randomUUID()];
+    const fresh = { created_at: now, updated_at: now, last_seq: 0, last_commit: "", epoch: 0, held_until: 0 };
+    const create = async (tx: Kysely<Tables>): Promise<boolean> => {
+      await tx
+        .insertInto("sessions")
+        .values({ name, key, workspace, selection: JSON.stringify(selection), origin, ...fresh })
+        .onConflict((conflict) => conflict.doNothing())
+        .execute();
+      // By its key, which also knows an earlier try whose answer was lost.
+      const [made] = await tx.selectFrom("sessions").select("key").where("name", "=", name).execute();
+      if (made?.key === key && served) await new Registry(tx).addServed(name, served.owner, served.value);
+      return made?.key === key;
     };
-    const insert = this.db
-      .insertInto("sessions")
-      .values({ name, key: crypto.randomUUID(), workspace, selection: JSON.stringify(selection), ...fresh })
-      .onConflict((conflict) => conflict.doNothing());
-    await this.#write(() => insert.execute());
+    return this.#write(() => this.db.transaction().execute(create));
   }
 
   /** Takes the next epoch, unless anyone has taken, renewed or used the claim since `seen` was read. */
@@ -161,7 +159,7 @@ export class Ledger {
     const epoch = seen.epoch + 1;
     const update = this.db
       .updateTable("sessions")
-      .set({ epoch, holder, held_until: Date.now() + leaseMs })
+      .set({ epoch, holder, held_until: this.#after(leaseMs) })
       .where("name", "=", seen.name)
       .where("key", "=", seen.key)
       .where("epoch", "=", seen.epoch)
@@ -175,7 +173,7 @@ export class Ledger {
     const { numUpdatedRows } = await this.#write(() =>
       this.db
         .updateTable("sessions")
-        .set({ held_until: Date.now() + leaseMs })
+        .set({ held_until: this.#after(leaseMs) })
         .where(fence(claim))
         .executeTakeFirst(),
     );
@@ -183,70 +181,32 @@ export class Ledger {
   }
 
   /**
-   * Numbers and stores events. The epoch is checked in the same transaction, so a stale holder writes nothing.
-   * A holder makes one call at a time. One that gives its last position lets streamed text share a commit.
+   * Numbers and stores events, under the fence. A holder makes one call at a time. One that gives its last position
+   * lets streamed text share a commit.
    */
   async append(claim: Claim, drafts: readonly Draft[], changes: Changes = {}, afterSeq?: number): Promise<Appended> {
-    const { session } = claim;
-    const commit = crypto.randomUUID();
-    const now = Date.now();
-    const at = new Date(now).toISOString();
-    const numbered = (lastSeq: number): Appended => {
-      const firstSeq = lastSeq - drafts.length + 1;
-      return {
-        lastSeq,
-        events: drafts.map(({ run, body }, index) => ({ seq: firstSeq + index, session, run, at, ...body })),
-      };
-    };
-    const write = async (tx: Kysely<Tables>): Promise<Appended> => {
-      const [head] = await tx
-        .updateTable("sessions")
-        .set((row) => ({
-          last_seq: row("last_seq", "+", drafts.length),
-          last_commit: commit,
-          ...(drafts.length > 0 && { updated_at: now }),
-          ...(changes.session && { ...changes.session, selection: JSON.stringify(changes.session.selection) }),
-          ...(changes.grants && { grants: JSON.stringify(changes.grants) }),
-          ...(changes.release && { holder: null }),
-        }))
-        .where(fence(claim))
-        .where("last_commit", "!=", commit)
-        .returning("last_seq")
-        .execute();
-      if (!head) {
-        // An earlier try may have landed, with only its answer lost.
-        const query = tx.selectFrom("sessions").select("last_seq").where("name", "=", session);
-        const [landed] = await query.where("last_commit", "=", commit).execute();
-        if (landed) return numbered(landed.last_seq);
-        throw new ClaimLost(session);
-      }
-      const appended = numbered(head.last_seq);
-      const firstSeq = head.last_seq - drafts.length + 1;
-      const rows = drafts.map(({ run, body: { type, ...data } }, index) => {
-        return { session, seq: firstSeq + index, run, at: now, type, data: JSON.stringify(data) };
-      });
-      for (let start = 0; start < rows.length; start += ROWS_PER_INSERT) {
-        await tx
-          .insertInto("events")
-          .values(rows.slice(start, start + ROWS_PER_INSERT))
-          .execute();
-      }
-      for (const event of appended.events) await trackEvent(tx, event);
-      await changeWork(tx, session, changes);
-      await changeMemory(tx, session, changes);
-      if (changes.launch) await tx.insertInto("launches").values(changes.launch).execute();
-      return appended;
-    };
+    const batch = { claim, drafts, commit: crypto.randomUUID(), now: Date.now() };
     const isStream = drafts.every(({ body }) => body.type === "text" || body.type === "thought");
     const groups = isStream && drafts.length > 0 && Object.values(changes).every((change) => change === undefined);
     // One that the group did not store goes on alone, which finds out why.
-    const isStored =
-      groups && afterSeq !== undefined && (await this.#pieces.add({ claim, drafts, afterSeq, commit, now }));
+    const isStored = groups && afterSeq !== undefined && (await this.#pieces.add({ ...batch, afterSeq }));
     const appended = isStored
-      ? numbered(afterSeq + drafts.length)
-      : await this.#write(() => this.db.transaction().execute(write));
+      ? numbered(batch, afterSeq + drafts.length)
+      : await this.#write(() => this.db.transaction().execute((tx) => writeBatch(tx, batch, changes)));
+    if (drafts.length > 0) this.bell?.ring({ session: claim.session, key: claim.key, seq: appended.lastSeq });
     this.onStored?.(appended.events);
     return appended;
+  }
+
+  /**
+   * Adds to a session that nobody holds, and takes no epoch, so a warm agent stays in use. Returns false if the
+   * session has changed since `seen` was read.
+   */
+  appendUnheld({ name, key, epoch, lastCommit }: SessionRecord, drafts: Draft[], changes?: Changes): Promise<boolean> {
+    return this.append({ session: name, key, epoch }, drafts, { ...changes, ifUnheldAt: lastCommit }).then(
+      () => true,
+      (error) => (error instanceof ClaimLost ? false : Promise.reject(error)),
+    );
   }
 
   /** Paces the reading of agents when many stream at once. */
@@ -254,9 +214,10 @@ export class Ledger {
     return this.#pieces.nextRound();
   }
 
-  /** One page of the events after `afterSeq`, oldest first. */
-  async events(session: string, afterSeq: number): Promise<LedgerEvent[]> {
-    const query = this.db.selectFrom("events").selectAll().where("session", "=", session).where("seq", ">", afterSeq);
+  /** One page of the events after `afterSeq`, oldest first. With `key`, none of another session that has its name. */
+  async events(session: string, afterSeq: number, key?: string): Promise<LedgerEvent[]> {
+    let query = this.db.selectFrom("events").selectAll().where("session", "=", session).where("seq", ">", afterSeq);
+    if (key) query = query.where(this.db.selectFrom("sessions").select("key").where("name", "=", session), "=", key);
     return (await query.orderBy("seq").limit(LIMITS.eventsPerPage).execute()).map(toEvent);
   }
 
@@ -304,8 +265,10 @@ export class Ledger {
     await this.db.connection().execute(async () => this.store.compact?.());
   }
 
-  launches(): Promise<LaunchRecord[]> {
-    return this.db.selectFrom("launches").selectAll().execute();
+  /** One session's, or all. */
+  launches(session?: string): Promise<LaunchRecord[]> {
+    const query = this.db.selectFrom("launches").selectAll();
+    return (session === undefined ? query : query.where("session", "=", session)).execute();
   }
 
   /** For a process that belongs to no session. Any other is added under its session's claim. */
@@ -317,12 +280,21 @@ export class Ledger {
     await this.db.deleteFrom("launches").where("id", "=", id).execute();
   }
 
+  /** For a read that is to outlast a restart of the database. */
+  persist<T>(read: () => Promise<T>): Promise<T> {
+    return reconnecting(this.store, read);
+  }
+
+  #after(ms: number): RawBuilder<number> {
+    return sql<number>`${this.now()} + ${Math.round(ms)}`;
+  }
+
   #write<T>(write: () => Promise<T>): Promise<T> {
     return persevere(this.store, write);
   }
 }
 
-function toSession(row: Selectable<Tables["sessions"]>): SessionRecord {
+function toSession(row: Selectable<Tables["sessions"]> & { now: number }): SessionRecord {
   return {
     name: row.name,
     key: row.key,
@@ -338,6 +310,7 @@ function toSession(row: Selectable<Tables["sessions"]>): SessionRecord {
     epoch: row.epoch,
     holder: row.holder,
     heldUntil: row.held_until,
+    isLeased: row.held_until > row.now,
   };
 }
 

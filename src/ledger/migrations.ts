@@ -1,5 +1,7 @@
-import { type Kysely, sql } from "kysely";
+import { type Kysely, type RawBuilder, sql } from "kysely";
 import { Refusal } from "../core/failure.ts";
+import type { Bell } from "./bell.ts";
+import type { Queue } from "./queue.ts";
 import type { Tables } from "./tables.ts";
 
 /** Step N takes a store from format N to N + 1. A released step never changes. */
@@ -50,11 +52,23 @@ const STEPS: readonly string[][] = [
     "alter table sessions add column origin text",
     "create index sessions_by_activity on sessions (updated_at)",
     "create index events_of_runs on events (at) where type in ('run.started', 'run.ended')",
+    ...["task text", "queued_by text", "turn bigint", "queued_at bigint"].map(
+      (one) => `alter table runs add column ${one}`,
+    ),
+    "create index runs_by_turn on runs (queued_by, turn) where outcome is null and queued_by is not null",
+    "create index launches_by_session on launches (session)",
+    "create table workers (holder text primary key, live_until bigint not null, free bigint not null, data text not null)",
   ],
 ];
 
 export interface Store {
   db: Kysely<Tables>;
+  bell?: Bell;
+  queue?: Queue;
+  /** The time by which leases run, where the database has a clock of its own. */
+  clock?: RawBuilder<number>;
+  /** How SQL names a parameter by its number, unless that is `?`. */
+  mark?(at: number): string;
   hasFormat(db: Kysely<Tables>): Promise<boolean>;
   /** Keeps other migrations out until the transaction ends. */
   lock(tx: Kysely<Tables>): Promise<unknown>;

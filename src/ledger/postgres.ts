@@ -3,7 +3,9 @@ import pg from "pg";
 import { messageOf } from "../core/failure.ts";
 import { textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
+import { Bell } from "./bell.ts";
 import type { Store } from "./migrations.ts";
+import { DATABASE_NOW, Queue } from "./queue.ts";
 import type { Tables } from "./tables.ts";
 
 const CONNECTIONS = 4;
@@ -13,14 +15,15 @@ const MIGRATION_LOCK = 0x67616e67;
 const DISCONNECTED =
   /^(08...|57P0[123]|25P03|ECONNRESET|ECONNREFUSED|EPIPE|ETIMEDOUT)$|^Connection terminated|not queryable$/;
 
-export function openPostgres(url: string): Store {
+export function poolFor(url: string, max: number): pg.Pool {
   const types = new pg.TypeOverrides();
   // Every bigint here is a count or a time, far below 2 ** 53.
   types.setTypeParser(pg.types.builtins.INT8, Number);
   const pool = new pg.Pool({
     connectionString: url,
     application_name: "gangway",
-    max: CONNECTIONS,
+    max,
+    keepAlive: true,
     types,
     connectionTimeoutMillis: LIMITS.ledgerBusyMs,
     lock_timeout: LIMITS.ledgerBusyMs,
@@ -29,9 +32,18 @@ export function openPostgres(url: string): Store {
     idle_in_transaction_session_timeout: LIMITS.ledgerBusyMs / 2,
   });
   // A broken connection also fails its next query, which is where the error is handled.
-  pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
+  return pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
+}
+
+export function openPostgres(url: string): Store {
+  const pool = poolFor(url, CONNECTIONS);
+  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) });
   return {
-    db: new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) }),
+    db,
+    bell: new Bell(pool),
+    queue: new Queue(db),
+    clock: DATABASE_NOW,
+    mark: (at) => `$${at}`,
     async hasFormat(db): Promise<boolean> {
       const found = sql`select 1 from pg_tables where schemaname = current_schema() and tablename = 'format'`;
       return (await found.execute(db)).rows.length > 0;

@@ -35,6 +35,11 @@ export interface Tables {
     /** The answered ticket that its next attempt starts from. */
     resumes: string | null;
     outcome: string | null;
+    /** In a fleet: the workers that may take it, its token, its place in the fair order, and since when it waits. */
+    task: string | null;
+    queued_by: string | null;
+    turn: number | null;
+    queued_at: number | null;
   };
   events: { session: string; seq: number; run: string | null; at: number; type: string; data: string };
   /** Permission requests that were put to a person. `seq` is the `permission.asked` event. */
@@ -56,6 +61,8 @@ export interface Tables {
   tokens: { id: string; hash: string; created_at: number; revoked_at: number | null; used: number; data: string };
   /** Published agents and environments. */
   resources: { id: string; kind: string; owner: string; created_at: number; data: string };
+  /** The fleet's workers, each with what it has proved. */
+  workers: { holder: string; live_until: number; free: number; data: string };
   /** Agent processes that may be alive. */
   launches: { id: string; session: string; holder: string; tier: string };
 }

@@ -1,4 +1,4 @@
-import type { Kysely } from "kysely";
+import type { Kysely, RawBuilder } from "kysely";
 import type { Content, Message } from "../core/content.ts";
 import type { LedgerEvent, Outcome, PermissionAsked, PermissionDecided, SteerMode } from "../core/events.ts";
 import type { JsonObject } from "../core/json.ts";
@@ -15,6 +15,20 @@ export interface OpenRun {
   crashes: number;
   terms: JsonObject;
   resumes: string | null;
+  /** Present if it was given to the fleet. */
+  task: string | null;
+}
+
+/** An open run, with its session's claim. */
+export interface Holding {
+  session: string;
+  holder: string | null;
+  key: string;
+  epoch: number;
+  isLeased: boolean;
+  task: string | null;
+  /** When the first of its waiting tickets expires. */
+  expiresAt: number | null;
 }
 
 export interface RunRecord {
@@ -52,26 +66,38 @@ export interface WorkChanges {
 
 /** Reads what is unfinished: open runs, tickets and messages. It is written with the events, under their fence. */
 export class Work {
-  constructor(private readonly db: Kysely<Tables>) {}
+  constructor(
+    private readonly db: Kysely<Tables>,
+    private readonly now: () => RawBuilder<number>,
+  ) {}
 
   /** Runs that have not ended, in one session or in all. */
   async openRuns(session?: string): Promise<OpenRun[]> {
     if (!isStorable(session)) return [];
     const query = this.db.selectFrom("runs").selectAll().where("outcome", "is", null);
     const rows = await (session === undefined ? query : query.where("session", "=", session)).execute();
-    return rows.map(({ id, session, first_seq, prompted, crashes, terms, resumes }) => {
-      const facts = { id, session, firstSeq: first_seq, prompted: prompted === 1, crashes, resumes };
+    return rows.map(({ id, session, first_seq, prompted, crashes, terms, resumes, task }) => {
+      const facts = { id, session, firstSeq: first_seq, prompted: prompted === 1, crashes, resumes, task };
       return { ...facts, terms: JSON.parse(terms ?? "{}") };
     });
   }
 
-  /** Each session that has an open run, with the process that holds it. */
-  holders(): Promise<{ session: string; holder: string | null; key: string; epoch: number; heldUntil: number }[]> {
-    const query = this.db.selectFrom("runs").innerJoin("sessions", "sessions.name", "runs.session");
-    return query
-      .select(["session", "holder", "key", "epoch", "held_until as heldUntil"])
+  async holders(): Promise<Holding[]> {
+    const rows = await this.db
+      .selectFrom("runs")
+      .innerJoin("sessions", "sessions.name", "runs.session")
+      .select(["session", "holder", "key", "epoch", "held_until", "task", this.now().as("now")])
+      .select((query) =>
+        query
+          .selectFrom("tickets")
+          .select((row) => row.fn.min("expires_at").as("first"))
+          .whereRef("tickets.session", "=", "runs.session")
+          .where("decision", "is", null)
+          .as("expiresAt"),
+      )
       .where("outcome", "is", null)
       .execute();
+    return rows.map(({ held_until, now, ...row }) => ({ ...row, isLeased: held_until > now }));
   }
 
   /** One run by its id, or a session's, newest first. */

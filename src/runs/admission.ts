@@ -193,6 +193,13 @@ export function keyFor(
   );
 }
 
+/** What can be refused from the config alone, for a run that another process is to admit. */
+export function checkChoices(context: Context, wanted: Wanted): void {
+  const row = rowFor(context.config.catalog, wanted.selection.agent);
+  checkFit(context, row, wanted);
+  if (wanted.selection.provider) providerFor(context, row, wanted.selection);
+}
+
 function checkFit(
   { config, folders }: Context,
   row: AgentRow,

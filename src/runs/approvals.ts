@@ -120,7 +120,11 @@ export class Approvals {
   }
 
   /** Answers one of the tickets that an earlier process left, for a run that then goes on from it. */
-  async answerStored(run: Run, tickets: Ticket[], { ticket: id, ...reply }: StoredReply): Promise<void> {
+  async answerStored(
+    run: Pick<Run, "id" | "terms">,
+    tickets: Ticket[],
+    { ticket: id, ...reply }: StoredReply,
+  ): Promise<void> {
     for (const { ticket } of tickets) if (ticket !== id) this.recorder.record(withdrawal(ticket));
     const asked = tickets.find(({ ticket }) => ticket === id);
     if (asked) await this.#conclude(asked, reply, run.terms, { run: { id: run.id, resumes: id } });
@@ -144,12 +148,10 @@ export class Approvals {
     }
   }
 
-  site(workspace: string): Site {
-    return { workspace, home: this.context.folders.userHome, resolve: resolvedPath };
-  }
-
   async #judge(rules: Rule[], call: ToolCall, { workspace }: Occasion): Promise<Judgement> {
-    return rules.length > 0 ? (await import("../core/policy.ts")).judge(rules, call, this.site(workspace)) : {};
+    return rules.length > 0
+      ? (await import("../core/policy.ts")).judge(rules, call, siteOf(this.context, workspace))
+      : {};
   }
 
   #automatic(occasion: Occasion, call: ToolCall, { action, why }: Judgement, granted: boolean): Reply | undefined {
@@ -230,6 +232,21 @@ export class Approvals {
   #notice(text: string): void {
     this.recorder.record({ type: "notice", text });
   }
+}
+
+function siteOf({ folders }: Context, workspace: string): Site {
+  return { workspace, home: folders.userHome, resolve: resolvedPath };
+}
+
+/** The rules that allow calls like this one, and no more. There may be none. */
+export async function rulesLike(
+  context: Context,
+  workspace: string,
+  { host, call }: Pick<PermissionAsked, "host" | "call">,
+): Promise<Rule[]> {
+  const { rulesAllowing } = await import("../core/policy.ts");
+  const rules: Rule[] = host ? [{ action: "allow", host }] : rulesAllowing(call, siteOf(context, workspace));
+  return rules.map((rule) => ({ ...rule, workspace }));
 }
 
 function question(call: ToolCall, options: PermissionOption[]): PermissionAsked {

@@ -4,7 +4,7 @@ import { toFailure } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { TierId } from "../core/selection.ts";
 import type { Claim, LaunchRecord, Ledger, SessionRecord } from "../ledger/ledger.ts";
-import type { OpenRun, Ticket } from "../ledger/work.ts";
+import type { Holding, OpenRun, Ticket } from "../ledger/work.ts";
 import { ClaimLost } from "../ledger/writing.ts";
 import { tiers } from "../sandbox/index.ts";
 import { type Context, hostFor } from "./context.ts";
@@ -15,9 +15,14 @@ export const EXPIRED: Ending = {
   reason: "Nobody answered its ticket in time. Raise the limit with ticket_seconds.",
 };
 
+export const TICKET_WITHDRAWN = {
+  reason: "A new message withdrew its ticket.",
+  notice: "This message withdraws the ticket that the last run was waiting on. That call has not run.",
+};
+
 export interface Held {
   claim: Claim;
-  /** As it was before the claim. */
+  /** As it was before the claim, but for `lastSeq`. */
   record: SessionRecord;
   /** A run that has not ended: it waits on a ticket, or its prompt has not been sent. */
   open?: OpenRun & { tickets: Ticket[] };
@@ -26,27 +31,32 @@ export interface Held {
 /** By session key, the epoch that this process took and could not release, such as on a full disk. */
 const stranded = new Map<string, number>();
 
-export function isHeld({ key, epoch, holder, heldUntil }: SessionRecord): boolean {
-  return holder !== null && heldUntil > Date.now() && stranded.get(key) !== epoch && !isKnownDead(holder);
+export function isHeld({
+  key,
+  epoch,
+  holder,
+  isLeased,
+}: Pick<SessionRecord, "key" | "epoch" | "holder" | "isLeased">): boolean {
+  return holder !== null && isLeased && stranded.get(key) !== epoch && !isKnownDead(holder);
 }
 
 /**
  * Claims a session unless another holds it. Whoever claims one first stops any other agent in it,
- * then settles what its last holder left. `own` is what this holder had before.
+ * then settles what its last holder left. `own` is what this holder had before, if it is to run an agent.
  */
 export async function tryClaim(
   context: Context,
   name: string,
-  own: { claim?: Claim; launch?: string } = {},
+  own?: { claim?: Claim; launch?: string },
 ): Promise<Held | undefined> {
   const { ledger, config } = context;
   const record = await ledger.session(name);
   if (!record) return undefined;
-  const isOurs = own.claim?.epoch === record.epoch && own.claim.key === record.key;
+  const isOurs = own?.claim?.epoch === record.epoch && own.claim.key === record.key;
   const claim = (isOurs || !isHeld(record)) && (await ledger.claim(record, thisProcess(), config.leaseMs));
   if (!claim) return undefined;
   stranded.delete(claim.key);
-  return takeOver(context, { claim, record }, own.launch).catch((error) => giveUp(claim, error));
+  return takeOver(context, { claim, record }, own).catch((error) => giveUp(claim, error));
 }
 
 function giveUp({ key, epoch }: Claim, error: unknown): undefined {
@@ -55,17 +65,22 @@ function giveUp({ key, epoch }: Claim, error: unknown): undefined {
   throw error;
 }
 
-async function takeOver(context: Context, { claim, record }: Held, ownLaunch: string | undefined): Promise<Held> {
+async function takeOver(
+  context: Context,
+  { claim, record }: Held,
+  own: { launch?: string } | undefined,
+): Promise<Held> {
   const { ledger, config } = context;
   const { name } = record;
-  const others = (await ledger.launches()).filter(({ session, id }) => session === name && id !== ownLaunch);
+  const [launches, [run]] = await Promise.all([ledger.launches(name), ledger.work.openRuns(name)]);
+  const others = launches.filter(({ id }) => id !== own?.launch);
   if (others.length > 0) {
     // Had this process slept since its claim, the list would hold its successor's agent.
     await ledger.renew(claim, config.leaseMs + others.length * (LIMITS.terminateGraceMs + LIMITS.killMs));
-    for (const other of others) await reap(context, other);
+    // A server may be unable to reach the engine. The row then stays, for the next process that runs an agent.
+    for (const other of others) await reap(context, other).catch((error) => own && Promise.reject(error));
     await ledger.renew(claim, config.leaseMs);
   }
-  const [run] = await ledger.work.openRuns(name);
   const open = run && { ...run, tickets: await ledger.work.tickets({ session: name }) };
   const held = { claim, record, open };
   return open && (await settle(ledger, held, open)) ? { claim, record } : held;
@@ -73,9 +88,9 @@ async function takeOver(context: Context, { claim, record }: Held, ownLaunch: st
 
 /** Returns whether that has ended the run. */
 async function settle(ledger: Ledger, { claim, record }: Held, open: NonNullable<Held["open"]>): Promise<boolean> {
-  const append = (bodies: EventBody[], crashes?: number): Promise<unknown> => {
+  const append = async (bodies: EventBody[], crashes?: number): Promise<void> => {
     const drafts = bodies.map((body) => ({ run: open.id, body }));
-    return ledger.append(claim, drafts, crashes ? { run: { id: open.id, crashes } } : {});
+    record.lastSeq = (await ledger.append(claim, drafts, crashes ? { run: { id: open.id, crashes } } : {})).lastSeq;
   };
   const end = (ending: Ending): Promise<boolean> => append(closing(open.tickets, ending)).then(() => true);
   const crashed = record.holder !== null;
@@ -112,7 +127,7 @@ function hasExpired({ expiresAt }: Ticket): boolean {
   return Date.parse(expiresAt) <= Date.now();
 }
 
-async function reap(context: Context, launch: LaunchRecord): Promise<void> {
+export async function reap(context: Context, launch: LaunchRecord): Promise<void> {
   try {
     await tiers[launch.tier as TierId].reap(launch.id, hostFor(context));
   } catch (error) {
@@ -130,15 +145,20 @@ export async function settleIfFree(context: Context, name: string): Promise<bool
   return held !== undefined;
 }
 
-/** Clears up after Gangway processes that are known to have died, and ends runs whose ticket has expired. */
-export async function sweep(context: Context): Promise<void> {
+/**
+ * Clears up after Gangway processes that are known to have died, and ends runs whose ticket has expired.
+ * Gives the other open runs.
+ */
+export async function sweep(context: Context): Promise<Holding[]> {
   const { ledger } = context;
   for (const launch of await ledger.launches()) if (isKnownDead(launch.holder)) await reap(context, launch);
-  for (const { session, holder, key, epoch } of await ledger.work.holders()) {
+  const others: Holding[] = [];
+  for (const holding of await ledger.work.holders()) {
+    const { session, holder, key, epoch, expiresAt } = holding;
     // A holder that is only asleep keeps its run until another one needs the session.
-    const isDue = holder
-      ? isKnownDead(holder) || stranded.get(key) === epoch
-      : (await ledger.work.tickets({ session })).some(hasExpired);
+    const isDue = holder ? isKnownDead(holder) || stranded.get(key) === epoch : (expiresAt ?? Infinity) <= Date.now();
     if (isDue) await settleIfFree(context, session);
+    else others.push(holding);
   }
+  return others;
 }

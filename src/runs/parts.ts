@@ -82,6 +82,11 @@ export class Parts {
     });
   }
 
+  begin(run: Run, firstMessage: number = this.inbox.nextPosition): void {
+    this.run = run;
+    run.begin(firstMessage);
+  }
+
   record(event: EventBody): void {
     const { run } = this;
     if (run && event.type === "usage") run.usage = addTokens(run.usage, event);

@@ -1,22 +1,20 @@
-import { isDeepStrictEqual } from "node:util";
 import { type Content, checkedContent, toMessage } from "../core/content.ts";
 import type { LedgerEvent, PermissionAsked, RunEnded, SteerMode } from "../core/events.ts";
 import { Refusal } from "../core/failure.ts";
-import { numberAt } from "../core/json.ts";
 import type { Menus } from "../core/selection.ts";
 import { deferred, unlessAborted } from "../core/waiting.ts";
 import type { Signal } from "../ledger/signals.ts";
 import { type Admission, secretsOutside } from "./admission.ts";
 import type { Reply, StoredReply } from "./approvals.ts";
-import { closing, type Held } from "./claims.ts";
+import type { Held } from "./claims.ts";
 import type { Context } from "./context.ts";
 import { Driver, type Job } from "./driver.ts";
 import type { Place } from "./launch.ts";
-import { type Opening, storedOpening } from "./opening.ts";
 import { Parts } from "./parts.ts";
+import { type LeftRun, makeWay, retry } from "./recovery.ts";
 import { Run } from "./run.ts";
 import { withClaim } from "./tenure.ts";
-import { admissionToRetry, storedTerms, type Terms, termsFrom } from "./terms.ts";
+import { storedTerms, type Terms, termsFrom } from "./terms.ts";
 
 export interface SessionOptions extends Terms {
   /** Someone sees the tickets. If not, a run that needs one stops its agent, and is left waiting in the ledger. */
@@ -25,6 +23,8 @@ export interface SessionOptions extends Terms {
   idleMs: number;
   /** Where a session that is new was begun. */
   origin?: string;
+  /** Others take the session over when its lease ends, so its agent is stopped before that if it cannot be renewed. */
+  heedsLease?: boolean;
   /** Another process has a run in this session, and ours waits for it. */
   onWait?(): void;
   /** A run that an earlier process left goes first. Without this, nobody attends it. */
@@ -113,10 +113,11 @@ export class Session {
     const run = new Run(this.#terms, this.options.attended);
     const accepted = deferred<AcceptedRun>();
     const ended = this.#inTurn(run, async (held, place) => {
-      const notice = await this.#recover(held, place, run, content);
+      const { open } = held;
+      const notice = open && (await makeWay(this.parts, open, content, () => this.#retry(open, place, run, false)));
       const admission = this.#admission;
       const { journal } = this.parts;
-      this.#begin(run);
+      this.parts.begin(run);
       this.parts.record({ type: "input", ...toMessage(content), delivery: "prompt", ...(id && { id }) });
       const terms = { ...storedTerms(run.terms, admission.wanted, this.context.env), firstMessage: run.firstMessage };
       const seq = (await journal.commit({ run: { id: run.id, terms } })).at(-1)?.seq ?? 0;
@@ -130,16 +131,15 @@ export class Session {
     return accepted.promise;
   }
 
-  /** Goes on with a run whose prompt was never sent, or whose ticket is answered, if there is one. */
-  resume(reply?: StoredReply): Promise<void> {
+  /** Goes on with this run, if its prompt was never sent or `reply` answers its ticket. */
+  resume(run: string, reply?: StoredReply): Promise<void> {
     const errand = this.#errand();
-    return this.#inTurn(errand, async (held, place) => {
-      const { open } = held;
-      if (!reply) await this.#recover(held, place, errand, undefined);
-      else if (open?.tickets.some(({ ticket }) => ticket === reply.ticket))
-        await this.#retry(open, place, errand, reply);
-      await this.parts.journal.commit({ release: true });
-    });
+    const work = async ({ open }: Held, place: Place): Promise<void> => {
+      const isDue = reply ? open?.tickets.some(({ ticket }) => ticket === reply.ticket) : open?.tickets.length === 0;
+      if (open?.id === run && isDue) await this.#retry(open, place, errand, true, reply);
+      else await this.parts.journal.commit({ release: true });
+    };
+    return this.#inTurn(errand, work, false);
   }
 
   /**
@@ -246,6 +246,11 @@ export class Session {
     approvals.leaving = true;
   }
 
+  /** Closes it once its work is done. */
+  finish(): Promise<void> {
+    return this.#queue.then(() => this.close());
+  }
+
   /** Cancels what runs, but keeps queued messages for the next run. */
   close(): Promise<void> {
     const close = async (): Promise<void> => {
@@ -267,23 +272,17 @@ export class Session {
     return errand;
   }
 
-  #inTurn<T>(run: Run, work: (held: Held, place: Place) => Promise<T>): Promise<T> {
+  /** Unless it `makes` the session, that must exist. */
+  #inTurn<T>(run: Run, work: (held: Held, place: Place) => Promise<T>, makes: boolean = true): Promise<T> {
     if (this.#closing) return Promise.reject(new Refusal(`The session ${this.name} is closed.`));
     this.#unfinished.add(run);
-    const { onWait, origin } = this.options;
     const onSignal = (signal: Signal): Promise<unknown> => this.#obey(signal);
+    const tenure = { ...this.options, makes, signal: run.interrupted, onSignal };
     const done = this.#queue
-      .then(() =>
-        withClaim(this.parts, { admission: this.#admission, origin, signal: run.interrupted, onWait, onSignal }, work),
-      )
+      .then(() => withClaim(this.parts, { ...tenure, admission: this.#admission }, work))
       .finally(() => this.#retire(run));
     this.#queue = done.catch(() => {});
     return done;
-  }
-
-  #begin(run: Run, firstMessage: number = this.parts.inbox.nextPosition): void {
-    this.parts.run = run;
-    run.begin(firstMessage);
   }
 
   #retire(run: Run): void {
@@ -300,58 +299,22 @@ export class Session {
     if (signal.kind === "answer") this.answer(signal.ticket, signal);
     else if (signal.run !== run?.id) return;
     else if (signal.kind === "cancel") run.cancel();
+    else if (signal.kind === "withdraw") await inbox.revoke(signal.id);
     else if (run.takesMessages) {
-      await inbox.accept(signal.id, signal.content, "steer");
+      await inbox.accept(signal.id, signal.content, signal.mode ?? "steer");
       this.withdrawTickets();
     }
   }
 
-  /** Deals with a run that an earlier holder left open. Gives a notice for the run of `next`, a new message. */
-  async #recover({ open }: Held, place: Place, by: Run, next: Content | undefined): Promise<string | undefined> {
-    if (!open) return undefined;
-    const { ledger } = this.context;
-    const end = async (reason: string): Promise<void> => {
-      const tickets = await ledger.work.tickets({ session: this.name });
-      for (const body of closing(tickets, { outcome: "cancelled", reason })) this.parts.journal.record(open.id, body);
-      await this.parts.journal.commit();
-    };
-    if (open.tickets.length === 0) {
-      const opening = await storedOpening(ledger, open);
-      if (isDeepStrictEqual(opening.content, next)) return end("The same prompt was sent again.").then(() => undefined);
-      if (await this.#retry(open, place, by)) return undefined;
-    }
-    if (!next) return undefined;
-    await end("A new message withdrew its ticket.");
-    return "This message withdraws the ticket that the last run was waiting on. That call has not run.";
-  }
-
   /** Returns whether the run has ended. */
-  async #retry(open: NonNullable<Held["open"]>, place: Place, by: Run, reply?: StoredReply): Promise<boolean> {
+  async #retry(open: LeftRun, place: Place, by: Run, releases: boolean, reply?: StoredReply): Promise<boolean> {
     const { attended, onRecovered } = this.options;
     const run = new Run(termsFrom(open.terms), attended && onRecovered !== undefined, open.id);
     if (by.interruption) run.interrupt(by.interruption);
     this.#unfinished.add(run);
-    // Messages that came after a prompt must not overtake it.
-    this.#begin(run, reply || open.resumes ? undefined : numberAt(open.terms, "firstMessage"));
-    const drive = async (): AcceptedRun["ended"] => {
-      const job = { run, place, releases: false, takeSlot: this.#takeSlot };
-      let admission: Admission;
-      let opening: Opening;
-      try {
-        if (reply) await this.parts.approvals.answerStored(run, open.tickets, reply);
-        opening = await storedOpening(this.context.ledger, { ...open, resumes: reply?.ticket ?? open.resumes });
-        admission = await admissionToRetry(this.context, open.terms, this.#admission, run.interrupted);
-      } catch (error) {
-        return new Driver(this.parts, { ...job, admission: this.#admission }).end(
-          run.interruption ?? run.failedBy(error),
-        );
-      }
-      this.parts.journal.hide(secretsOutside(admission));
-      return new Driver(this.parts, { ...job, admission }).drive(opening);
-    };
-    await this.parts.journal.commit({});
     const seq = this.parts.journal.lastSeq + 1;
-    const ended = drive().finally(() => this.#retire(run));
+    const job = { run, place, releases, admission: this.#admission, takeSlot: this.#takeSlot };
+    const ended = retry(this.parts, open, job, reply).finally(() => this.#retire(run));
     onRecovered?.(this.#accepted(run, seq, ended));
     return (await ended) !== undefined;
   }

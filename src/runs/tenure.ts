@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../core/limits.ts";
+import { AwakeTimer } from "../core/waiting.ts";
+import type { Claim } from "../ledger/ledger.ts";
 import type { Signal } from "../ledger/signals.ts";
 import type { Admission } from "./admission.ts";
 import { type Held, tryClaim } from "./claims.ts";
@@ -8,10 +10,16 @@ import type { Place } from "./launch.ts";
 import type { Parts } from "./parts.ts";
 
 const LONGEST_RENEWAL_MS = 60_000;
+/** Two renewals have failed by then, and the rest of the lease is left for stopping the agent. */
+const USABLE_SHARE = 0.75;
+const EXPIRY_CHECK_MS = 500;
 
 export interface TenureOptions {
   admission: Admission;
-  origin: string | undefined;
+  /** Whether a session that does not exist is made, and where it was then begun. */
+  makes: boolean;
+  origin?: string;
+  heedsLease?: boolean;
   /** Ends the wait for the claim. */
   signal: AbortSignal;
   /** Another process holds the session. */
@@ -29,46 +37,73 @@ export async function withClaim<T>(
   work: (held: Held, place: Place) => Promise<T>,
 ): Promise<T> {
   const { context, name, inbox, approvals } = parts;
-  const { ledger, config } = context;
+  const { ledger } = context;
   const held = await acquire(parts, options);
   const { claim, record } = held;
-  const renewal = setInterval(
-    () => ledger.renew(claim, config.leaseMs).catch((error) => parts.abandon(error)),
-    Math.min(config.leaseMs / 3, LONGEST_RENEWAL_MS),
-  );
-  let listening = true;
-  let poll: NodeJS.Timeout | undefined;
-  const listen = async (): Promise<void> => {
-    // A ledger that cannot be read is reported by the next commit or renewal.
-    const signals = ledger.signals.mayHave(name).then((has) => (has ? ledger.signals.take(claim) : []));
-    for (const signal of await signals.catch(() => [])) await options.onSignal(signal).catch(() => {});
-    approvals.expire();
-    if (listening) poll = setTimeout(listen, LIMITS.ledgerPollMs);
-  };
-  poll = setTimeout(listen, LIMITS.ledgerPollMs);
+  const endRenewal = keepRenewed(parts, claim, options.heedsLease);
+  const expiry = setInterval(() => approvals.expire(), EXPIRY_CHECK_MS);
+  let endListening: (() => void) | undefined;
   parts.setIdle(false);
   try {
     approvals.grants = record.grants;
     inbox.load(await ledger.work.messages(name));
-    return await work(held, { session: name, folder: sessionFolder(context, record.key) });
+    const working = work(held, { session: name, folder: sessionFolder(context, record, options.admission.selection) });
+    endListening = ledger.signals.listen(claim, options.onSignal);
+    return await working;
   } finally {
-    listening = false;
-    clearTimeout(poll);
-    clearInterval(renewal);
+    endListening?.();
+    clearInterval(expiry);
+    endRenewal();
     parts.run = undefined;
     parts.setIdle(true);
   }
 }
 
-async function acquire(parts: Parts, { admission, origin, signal, onWait }: TenureOptions): Promise<Held> {
+/** Gives what ends the renewing. */
+function keepRenewed(parts: Parts, claim: Claim, heedsLease: boolean | undefined): () => void {
+  const { ledger, config } = parts.context;
+  const { leaseMs } = config;
+  let isOver = false;
+  const giveUp = (): void => {
+    parts.abandon(new Error("This worker could not renew its lease on the session, so it stopped the agent."));
+    void parts.supervisor.stop();
+  };
+  // From when the renewal was sent, because the database may have begun the lease at any time since.
+  const countDown = (): AwakeTimer | undefined =>
+    heedsLease ? new AwakeTimer(leaseMs * USABLE_SHARE, giveUp) : undefined;
+  const running = new Set([countDown()]);
+  const renew = async (): Promise<void> => {
+    const earlier = [...running];
+    const next = countDown();
+    running.add(next);
+    try {
+      await ledger.renew(claim, leaseMs);
+      for (const timer of earlier) if (running.delete(timer)) timer?.stop();
+    } catch (error) {
+      if (!isOver) parts.abandon(error);
+    }
+  };
+  const renewal = setInterval(renew, Math.min(leaseMs / 3, LONGEST_RENEWAL_MS));
+  return () => {
+    isOver = true;
+    clearInterval(renewal);
+    for (const timer of running) timer?.stop();
+  };
+}
+
+async function acquire(parts: Parts, { admission, makes, origin, signal, onWait }: TenureOptions): Promise<Held> {
   const { context, name, journal, supervisor } = parts;
   for (let tries = 0; ; tries++) {
     signal.throwIfAborted();
     const before = journal.claim;
     // It may also have been deleted since the last run.
-    if (!before || tries > 0)
+    if (makes && (!before || tries > 0))
       await context.ledger.createSession(name, admission.workspace, admission.selection, origin);
-    const held = await journal.reclaim(() => tryClaim(context, name, { claim: before, launch: supervisor.launch?.id }));
+    const held = await journal.reclaim(async () => {
+      const taken = await tryClaim(context, name, { claim: before, launch: supervisor.launch?.id });
+      if (taken) journal.lastSeq = taken.record.lastSeq;
+      return taken;
+    });
     if (held) {
       // Someone else has had the session, so a warm agent's memory is out of date.
       if (before && (held.claim.epoch !== before.epoch + 1 || held.claim.key !== before.key)) await supervisor.stop();

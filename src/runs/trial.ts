@@ -27,7 +27,8 @@ export function deafListener(context: Context, workspace: string): LaunchListene
     alive: () => {},
     permission: async () => undefined,
     modelFailed: () => false,
-    isCurrent: async () => true,
+    // With no prompt, there is nothing to spend a key on.
+    isCurrent: async () => false,
     allowsMcpCall: async () => false,
     launching: (launch) => context.ledger.addLaunch(launch),
     egress: (admission) => new Gatekeeper(admission, context.config.rules, approvals, recorder, occasion),

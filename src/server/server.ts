@@ -1,20 +1,16 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, type Server as HttpServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getRequestListener } from "@hono/node-server";
-import { pino } from "pino";
 import { ApiError } from "../core/api-error.ts";
-import type { LedgerEvent } from "../core/events.ts";
 import { messageOf, Refusal } from "../core/failure.ts";
-import type { JsonObject } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
-import { redact } from "../core/redact.ts";
 import type { Engine } from "../service/engine.ts";
-import { Hub } from "../service/hub/hub.ts";
 import { createApp } from "./app.ts";
-import { Metrics } from "./metrics.ts";
-import { Streams } from "./streams.ts";
+import { type Monitored, openMonitored } from "./monitor.ts";
+
+const WORKER_ROUTES = /^\/(healthz|readyz|metrics)$/;
 
 export interface Server {
   url: string;
@@ -22,47 +18,25 @@ export interface Server {
   stop(hurry: AbortSignal): Promise<void>;
 }
 
-export async function startServer(engine: Engine, host: string, port: number): Promise<Server> {
-  const { ledger, config } = engine.context;
-  const log = pino(
-    { timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
-    process.stdout,
-  );
-  const server = createServer({
-    requestTimeout: LIMITS.requestMs,
-    keepAlive: true,
-    keepAliveTimeout: 5 * LIMITS.heartbeatMs,
+/** Unless it `works`, it leaves every run to the fleet's workers. */
+export async function startServer(engine: Engine, host: string, port: number, works: boolean): Promise<Server> {
+  // The port comes first: a server that cannot have it must take up no run.
+  const server = await listen(host, port);
+  const opening = openMonitored(engine, works);
+  const serving = opening.then(listenerFor);
+  server.on("request", (...exchange) => serving.then((serve) => serve(...exchange)).catch(() => exchange[1].destroy()));
+  await serving.catch((error) => {
+    server.close();
+    throw error;
   });
-  await once(server.listen({ port, host, backlog: 4096 }), "listening").catch((error) => {
-    throw new Refusal(`Gangway cannot listen there: ${messageOf(error)}. Pass another --port or --host.`);
-  });
-  const metrics = new Metrics();
-  const streams = new Streams(config.serve.maxStreams);
-  const hub = new Hub(engine, {
-    event(event): void {
-      metrics.event(event);
-      const facts = factsOf(event);
-      if (facts) log.info({ session: event.session, run: event.run, ...facts }, event.type);
-    },
-    error: (error, session) => log.error({ session, error: redact(messageOf(error)) }, "work failed"),
-  });
-  metrics.gauge("agents_live", "Agents that are running or idle", () => hub.runner.slots.live);
-  metrics.gauge("runs_queued", "Runs that wait for an agent", () => hub.runner.slots.queued);
-  metrics.gauge("streams_open", "Requests that last", () => streams.count);
-  metrics.gauge("tickets_waiting", "Tickets with no answer", async () => (await ledger.work.tickets()).length);
-  server.on(
-    "request",
-    getRequestListener(createApp(hub, streams, metrics, log).fetch, { overrideGlobalObjects: false }),
-  );
+  const { hub, streams, log } = await opening;
   const revocations = setInterval(async () => {
-    const revoked = (await ledger.registry.tokens().catch(() => [])).flatMap(({ id, revokedAt }) =>
-      revokedAt ? id : [],
-    );
+    const tokens = await engine.context.ledger.registry.tokens().catch(() => []);
+    const revoked = tokens.flatMap(({ id, revokedAt }) => (revokedAt ? id : []));
     streams.end(new ApiError(401, "The token has been revoked."), revoked);
   }, LIMITS.tidyMs);
 
-  const { address, port: bound } = server.address() as AddressInfo;
-  const url = `http://${address.includes(":") ? `[${address}]` : address}:${bound}`;
+  const url = urlOf(server);
   log.info({ url }, "listening");
   return {
     url,
@@ -82,18 +56,56 @@ export async function startServer(engine: Engine, host: string, port: number): P
   };
 }
 
-/** What the log says of an event. Nobody's words are among it. */
-function factsOf(event: LedgerEvent): JsonObject | undefined {
-  switch (event.type) {
-    case "input":
-      return { delivery: event.delivery };
-    case "run.started":
-      return { agent: event.agent, provider: event.provider?.name, sandbox: event.sandbox };
-    case "permission.decided":
-      return { ticket: event.ticket, decision: event.decision, by: event.by };
-    case "run.ended":
-      return { outcome: event.outcome, class: event.failure?.class, ms: event.durationMs };
-    default:
-      return undefined;
-  }
+/** A worker alone. With a port, it answers probes and gives metrics, but nothing else. */
+export async function startWorker(
+  engine: Engine,
+  host: string,
+  port: number | undefined,
+): Promise<Omit<Server, "url"> & { url: string | undefined; ready: Promise<Monitored["hub"]> }> {
+  const server = port === undefined ? undefined : await listen(host, port);
+  let serve: RequestListener | undefined;
+  server?.on("request", (request, response) => {
+    if (!WORKER_ROUTES.test(request.url ?? "")) response.writeHead(404).end();
+    else if (serve) serve(request, response);
+    else response.writeHead(request.url === "/healthz" ? 200 : 503).end();
+  });
+  const monitored = await openMonitored(engine, true).catch((error) => {
+    server?.close();
+    throw error;
+  });
+  const { hub, log } = monitored;
+  return {
+    url: server && urlOf(server),
+    ready: Promise.resolve(hub.fleet?.worker?.ready).then(() => {
+      serve = listenerFor(monitored);
+      return hub;
+    }),
+    async stop(hurry): Promise<void> {
+      log.info("draining");
+      await hub.drain(hurry);
+      server?.close().closeAllConnections();
+      log.info("stopped");
+    },
+  };
+}
+
+async function listen(host: string, port: number): Promise<HttpServer> {
+  const server = createServer({
+    requestTimeout: LIMITS.requestMs,
+    keepAlive: true,
+    keepAliveTimeout: 5 * LIMITS.heartbeatMs,
+  });
+  await once(server.listen({ port, host, backlog: 4096 }), "listening").catch((error) => {
+    throw new Refusal(`Gangway cannot listen there: ${messageOf(error)}. Pass another --port or --host.`);
+  });
+  return server;
+}
+
+function listenerFor({ hub, streams, metrics, log }: Monitored): RequestListener {
+  return getRequestListener(createApp(hub, streams, metrics, log).fetch, { overrideGlobalObjects: false });
+}
+
+function urlOf(server: HttpServer): string {
+  const { address, port } = server.address() as AddressInfo;
+  return `http://${address.includes(":") ? `[${address}]` : address}:${port}`;
 }

@@ -2,11 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Capabilities } from "../agent/capabilities.ts";
 import { rowFor } from "../catalog/index.ts";
 import { type Content, checkedContent, toMessage } from "../core/content.ts";
-import type { EventBody, LedgerEvent } from "../core/events.ts";
+import type { Ending, EventBody, LedgerEvent, SteerMode } from "../core/events.ts";
 import { LIMITS } from "../core/limits.ts";
 import { quoteWord } from "../core/tool-call.ts";
 import type { SessionRecord } from "../ledger/ledger.ts";
 import type { Signal } from "../ledger/signals.ts";
+import type { PendingMessage } from "../ledger/work.ts";
 import { closing, isHeld, settleIfFree, tryClaim } from "../runs/claims.ts";
 import { checkRoom } from "../runs/inbox.ts";
 import { NoRunningTurn } from "../runs/session.ts";
@@ -64,6 +65,7 @@ export async function steerRun(
   name: string,
   message: string | Content,
   id: string = crypto.randomUUID(),
+  mode: SteerMode = "steer",
 ): Promise<"steered" | "queued" | "stored"> {
   const { work } = engine.context.ledger;
   const content = checkedContent(message);
@@ -79,7 +81,7 @@ export async function steerRun(
     const text = content.filter(({ type }) => type === "text");
     new Capabilities(rowFor(engine.context.config.catalog, record.selection.agent), undefined).fit(text);
     const find = eventFinder(engine, name, record.lastSeq, (event) => event.type === "input" && event.id === id);
-    const delivery = await signalHolder(engine, record, { kind: "steer", run: run.id, id, content }, async () => {
+    const delivery = await signalHolder(engine, record, { kind: "steer", run: run.id, id, content, mode }, async () => {
       // In this order, because the row goes when the event comes.
       const stored = (await work.messages(name)).find((one) => one.id === id);
       const event = await find();
@@ -91,26 +93,54 @@ export async function steerRun(
   }
 }
 
+/** Takes back a message that the agent does not have yet, whichever process holds it. */
+export async function withdrawMessage(engine: Engine, name: string, id: string): Promise<boolean> {
+  const { ledger } = engine.context;
+  const pending = async (): Promise<PendingMessage | undefined> =>
+    (await ledger.work.messages(name)).find((message) => message.id === id);
+  const first = await engine.require(name);
+  const find = eventFinder(engine, name, first.lastSeq, (event) => event.type === "input.withdrawn" && event.id === id);
+  for (let record = first, message = await pending(); message; message = await pending()) {
+    const [last] = await ledger.work.runs({ session: name }, 1);
+    const run = last?.id ?? "";
+    if (isHeld(record)) {
+      await signalHolder(engine, record, { kind: "withdraw", run, id }, async () => !(await pending()) || undefined);
+    } else if (record.holder) await settleIfFree(engine.context, name);
+    else {
+      const drafts = withdrawing(message).map((body) => ({ run: last?.outcome === null ? run : null, body }));
+      await ledger.appendUnheld(record, drafts);
+    }
+    record = await engine.require(name);
+  }
+  return (await find()) !== undefined;
+}
+
+function withdrawing({ id, state, content }: PendingMessage): EventBody[] {
+  const said = { id, ...toMessage(content) };
+  const announced: EventBody[] = state === "new" ? [{ type: "input", delivery: "queued", ...said }] : [];
+  return [...announced, { type: "input.withdrawn", ...said }];
+}
+
 /** Cancels a session's open run, with its tickets and queued messages. Returns false if there is none. */
 export async function cancelRun(engine: Engine, name: string): Promise<boolean> {
-  const { context } = engine;
-  const { ledger } = context;
+  const { work } = engine.context.ledger;
   await engine.require(name);
-  const [run] = await ledger.work.openRuns(name);
-  const hasEnded = async (): Promise<true | undefined> =>
-    (await ledger.work.openRuns(name))[0]?.id !== run?.id || undefined;
+  const [run] = await work.openRuns(name);
+  const hasEnded = async (): Promise<true | undefined> => (await work.openRuns(name))[0]?.id !== run?.id || undefined;
   while (run && !(await hasEnded())) {
-    const held = await tryClaim(context, name);
-    if (!held) {
-      await signalHolder(engine, await engine.require(name), { kind: "cancel", run: run.id }, hasEnded);
-      continue;
-    }
-    const queued = (await ledger.work.messages(name)).map(({ id, content }): EventBody => {
-      return { type: "input.withdrawn", id, ...toMessage(content) };
-    });
-    const bodies = held.open?.id === run.id ? [...queued, ...closing(held.open.tickets, { outcome: "cancelled" })] : [];
-    const drafts = bodies.map((body) => ({ run: run.id, body }));
-    await ledger.append(held.claim, drafts, { release: true });
+    if (await endIfFree(engine, name, run.id, { outcome: "cancelled" })) continue;
+    await signalHolder(engine, await engine.require(name), { kind: "cancel", run: run.id }, hasEnded);
   }
   return run !== undefined;
+}
+
+/** Ends a run if it is still open. Returns false if someone holds its session. */
+export async function endIfFree({ context }: Engine, name: string, run: string, ending: Ending): Promise<boolean> {
+  const held = await tryClaim(context, name);
+  if (!held) return false;
+  const queued = (await context.ledger.work.messages(name)).flatMap(withdrawing);
+  const bodies = held.open?.id === run ? [...queued, ...closing(held.open.tickets, ending)] : [];
+  const drafts = bodies.map((body) => ({ run, body }));
+  await context.ledger.append(held.claim, drafts, { release: true });
+  return true;
 }

@@ -3,7 +3,7 @@ import { rm } from "node:fs/promises";
 import { Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import { sweep, tryClaim } from "../runs/claims.ts";
-import { hostFor, sessionFolder } from "../runs/context.ts";
+import { hostFor, sessionFolders } from "../runs/context.ts";
 import { capture } from "../sandbox/capture.ts";
 import { tiers } from "../sandbox/index.ts";
 import type { Engine } from "./engine.ts";
@@ -43,11 +43,12 @@ async function removeIfFree({ context }: Engine, name: string, stillSince: numbe
   // The homes go first: a session can do without them, but nothing would find them without their session.
   // Throws if the session has been taken over meanwhile, and its homes are in use again.
   const stillOurs = (): Promise<void> => context.ledger.renew(held.claim, context.config.leaseMs);
-  const folder = sessionFolder(context, held.record.key);
-  await removeFolder(folder, async () => {
-    await stillOurs();
-    for (const tier of Object.values(tiers)) await tier.forget?.(folder, hostFor(context));
-  });
+  for (const folder of sessionFolders(context, held.record.key)) {
+    await removeFolder(folder, async () => {
+      await stillOurs();
+      for (const tier of Object.values(tiers)) await tier.forget?.(folder, hostFor(context));
+    });
+  }
   const made = await context.ledger.registry.served<{ workspace: string }>(name);
   if (made) await removeFolder(made.workspace, stillOurs);
   await context.ledger.remove(held.claim);

@@ -1,6 +1,8 @@
 import type { LedgerEvent } from "../core/events.ts";
 import { Refusal } from "../core/failure.ts";
 import { type Answer, optionFor } from "../core/permissions.ts";
+import type { Rule } from "../core/rules.ts";
+import type { SessionRecord } from "../ledger/ledger.ts";
 import type { OpenRun, Ticket } from "../ledger/work.ts";
 import { admit } from "../runs/admission.ts";
 import { isHeld } from "../runs/claims.ts";
@@ -16,6 +18,8 @@ export interface Continuation {
   attended: boolean;
   signal: AbortSignal;
   options?: Partial<SessionOptions>;
+  /** Stores the answer, for another process to go on from. Returns false if the session has changed meanwhile. */
+  handOff?(record: SessionRecord, run: OpenRun, reply: TicketAnswer): Promise<boolean>;
   /** The run goes on in this process. */
   onRun(run: AcceptedRun, session: Session): void;
 }
@@ -25,6 +29,7 @@ export interface TicketAnswer {
   answer: Answer;
   by: string;
   reason?: string;
+  grants?: Rule[];
 }
 
 export function waitingTickets(engine: Engine, session?: string): Promise<Ticket[]> {
@@ -62,7 +67,8 @@ export async function answerTicket(
       if (event?.type === "permission.decided" && event.answerId === marked.answerId) return event;
     } else {
       const [run] = await work.openRuns(record.name);
-      if (run && (await goOn(engine, run, continuation, reply))) return undefined;
+      if (run && (await (continuation.handOff?.(record, run, reply) ?? goOn(engine, run, continuation, reply))))
+        return undefined;
     }
   }
 }
@@ -100,7 +106,7 @@ async function goOn(engine: Engine, open: OpenRun, continuation: Continuation, r
     },
   });
   try {
-    await session.resume(reply);
+    await session.resume(open.id, reply);
   } catch (error) {
     if (ended || !overtaken) throw error;
   } finally {

@@ -161,7 +161,7 @@ describe.each(STORES)("on %s", (kind) => {
     const { ledger, claim } = await setUp();
     const { work } = ledger;
     await ledger.append(claim, [prompt("Title\nmore")], { run: { id: "r", terms: { approve: "ask" } } });
-    const run = { id: "r", session: "s", firstSeq: 1, crashes: 0, terms: { approve: "ask" } };
+    const run = { id: "r", session: "s", firstSeq: 1, task: null, crashes: 0, terms: { approve: "ask" } };
     expect(await work.openRuns()).toEqual([{ ...run, prompted: false, resumes: null }]);
     await ledger.append(claim, [draft({ type: "run.started" }), asked("t2"), asked("t1")]);
     expect(await work.openRuns("s")).toMatchObject([{ prompted: true }]);

@@ -4,7 +4,6 @@ import { textBlock } from "../../core/content.ts";
 import type { JsonObject } from "../../core/json.ts";
 import { VERSION } from "../../core/version.ts";
 import type { Found, Hub } from "../../service/hub/hub.ts";
-import { offeredModels } from "../../service/hub/offers.ts";
 import { attachment } from "../http/attachments.ts";
 import type { App, Call } from "../http/call.ts";
 import { Steps, toolUse, troubleOf } from "../http/steps.ts";
@@ -69,7 +68,7 @@ function toolsFor(hub: Hub, call: Call, left: AbortSignal): McpServer {
   };
 
   tool("agents", "Lists the coding agents and models that start can take.", z.object({}), async () => ({
-    agents: offeredModels(hub.engine.context, caller),
+    agents: await hub.directory.agents(caller),
   }));
   const starting = z.object({
     agent: z.string().optional().describe("An agent's id, or <model>;provider=<name>;executor=acp:<id>"),

@@ -2,16 +2,20 @@ import { createHash } from "node:crypto";
 import { ApiError } from "../../core/api-error.ts";
 import { messageOf, Refusal } from "../../core/failure.ts";
 import type { JsonObject } from "../../core/json.ts";
-import { agentSelector, type Network } from "../../core/selection.ts";
+import { agentSelector, type Network, type Selection } from "../../core/selection.ts";
 import type { SessionRecord } from "../../ledger/ledger.ts";
 import type { Resource } from "../../ledger/registry.ts";
+import { checkChoices } from "../../runs/admission.ts";
 import { isHeld } from "../../runs/claims.ts";
 import { newSessionName } from "../../runs/request.ts";
+import type { Terms } from "../../runs/terms.ts";
 import { tiers } from "../../sandbox/index.ts";
 import type { AdmitOptions, Engine, SessionSummary } from "../engine.ts";
+import type { Fleet } from "../fleet/fleet.ts";
+import { type AgentModels, installedModels } from "../models.ts";
 import { removeFolder } from "../removal.ts";
 import { Locks } from "./locks.ts";
-import { offeredModels, offeredTo, type Plan, select, selectorOf } from "./offers.ts";
+import { offeredTo, type Plan, select, selectorOf } from "./offers.ts";
 import type { Caller } from "./tokens.ts";
 import type { Repository, Workspaces } from "./workspaces.ts";
 
@@ -21,6 +25,8 @@ const THREAD_ID = /^[!-~]{1,100}$/;
 export interface Served extends Omit<Plan, "selection"> {
   /** As it was made: someone at a terminal can move the session to a folder of their own. */
   workspace: string;
+  /** In a fleet, the volume that has the workspace. */
+  volume?: string;
   /** The commit that its workspace began at, or empty. */
   base: string;
   /** Whether its caller may let it reach another host. */
@@ -74,6 +80,7 @@ export class Directory {
   constructor(
     private readonly engine: Engine,
     private readonly workspaces: Workspaces,
+    private readonly fleet: Fleet | undefined,
   ) {}
 
   /** By its name, or by the id that the caller's client gave its thread. */
@@ -81,8 +88,8 @@ export class Directory {
     const { ledger } = this.engine.context;
     for (const name of new Set([id, nameFor(caller, id)])) {
       const record = await ledger.session(name);
-      const served = record && (await ledger.registry.served<Served>(name));
-      if (record && (caller.isAdmin || served?.owner === caller.id)) return { ...record, served };
+      const found = record && (await withServed(this.engine, record));
+      if (found && (caller.isAdmin || found.served?.owner === caller.id)) return found;
     }
     return undefined;
   }
@@ -104,16 +111,33 @@ export class Directory {
     return (await Promise.all(names.map((name) => this.find(caller, name)))).flatMap((found) => found ?? []);
   }
 
+  /** The agents on offer to the caller that can run, here or on a worker. */
+  async agents(caller: Caller): Promise<AgentModels[]> {
+    const { context } = this.engine;
+    const offered = offeredTo(context, caller);
+    return ((await this.fleet?.models()) ?? installedModels(context)).filter(({ agent }) => offered.includes(agent));
+  }
+
   /** `choice` is a published agent's id, a selector, or nothing for the server's default. */
   async planFor(caller: Caller, choice: string | undefined, field: string): Promise<Plan> {
     const { context } = this.engine;
     const published = choice?.startsWith("agent_") && (await this.resource<Published>(caller, "agent", choice));
     if (published) return published.data.plan;
-    const [only, other] = choice || context.config.serve.default ? [] : offeredModels(context, caller);
+    const [only, other] = choice || context.config.serve.default ? [] : await this.agents(caller);
     const selector = choice || context.config.serve.default || (other ? undefined : only?.agent);
     if (!selector)
       throw ApiError.badField(field, "Name an agent, such as executor=acp:claude. This server has no default.");
     return { selection: select(context, caller, selector, field), approve: "ask" };
+  }
+
+  /** What a session runs once it is handed over to `choice`. It keeps its instructions, unless those are published. */
+  async handedTo(caller: Caller, found: Found, choice: string, field: string): Promise<Selection> {
+    const { selection } = await this.planFor(caller, choice, field);
+    const instructions = selection.instructions ?? found.selection.instructions;
+    const placed = this.#placed(caller, { ...selection, instructions }, field);
+    if (this.fleet)
+      checkChoices(this.engine.context, { selection: placed, workspace: found.workspace, anyWorkspace: true });
+    return placed;
   }
 
   /** Proves that a plan can run here, and leaves nothing behind. */
@@ -193,22 +217,21 @@ export class Directory {
       if (await context.ledger.session(name)) throw new ApiError(409, `The id "${id}" cannot be used. Choose another.`);
       const { plan, field, repository, about = {} } = await founding();
       const { selection: published, ...terms } = plan;
-      if (!offeredTo(context, caller).includes(published.agent))
-        throw ApiError.badField(field, "That agent is no longer on offer.");
-      // The tier is the operator's to choose, also for an agent that was published under another.
-      const selection = {
-        ...published,
-        sandbox: context.config.catalog.get(published.agent)?.defaults?.sandbox ?? context.config.sandbox,
-      };
+      const selection = this.#placed(caller, published, field);
       const workspace = await this.workspaces.make();
       try {
         await this.#admit({ ...plan, selection }, workspace, field);
         const base = repository
           ? await this.workspaces.clone(workspace, selection.sandbox, repository, repository.field)
           : "";
-        const served: Served = { ...terms, workspace, base, about, widens: caller.isAdmin && !plan.onlyHosts };
-        await context.ledger.registry.addServed(name, caller.id, served);
-        await context.ledger.createSession(name, workspace, selection, "http");
+        const widens = caller.isAdmin && !plan.onlyHosts;
+        const value: Served = { ...terms, workspace, volume: this.fleet?.volume, base, about, widens };
+        const isMade = await context.ledger.createSession(name, workspace, selection, "http", {
+          owner: caller.id,
+          value,
+        });
+        // Another server may have made it meanwhile.
+        if (!isMade) await removeFolder(workspace);
       } catch (error) {
         await removeFolder(workspace);
         throw error;
@@ -217,13 +240,32 @@ export class Directory {
     });
   }
 
-  async #admit({ selection, ...terms }: Plan, cwd: string, field: string): Promise<void> {
-    await this.engine
-      .admit({ agent: selection.agent, cwd }, { ...admitOptions(terms), base: selection })
-      .catch((error) => {
-        throw error instanceof Refusal ? ApiError.badField(field, messageOf(error)) : error;
-      });
+  /** The tier is the operator's to choose, also for an agent that was published under another. */
+  #placed(caller: Caller, selection: Selection, field: string): Selection {
+    const { context } = this.engine;
+    if (!offeredTo(context, caller).includes(selection.agent))
+      throw ApiError.badField(field, "That agent is no longer on offer.");
+    const { catalog, sandbox } = context.config;
+    return { ...selection, sandbox: catalog.get(selection.agent)?.defaults?.sandbox ?? sandbox };
   }
+
+  async #admit({ selection, ...terms }: Plan, cwd: string, field: string): Promise<void> {
+    const options = admitOptions(terms);
+    try {
+      await (this.fleet?.admit({ selection, workspace: cwd, ...options }) ??
+        this.engine.admit({ agent: selection.agent, cwd }, { ...options, base: selection }));
+    } catch (error) {
+      throw error instanceof Refusal ? ApiError.badField(field, messageOf(error)) : error;
+    }
+  }
+}
+
+export async function withServed({ context }: Engine, record: SessionRecord): Promise<Found> {
+  return { ...record, served: await context.ledger.registry.served<Served>(record.name) };
+}
+
+export function termsOf(served: Served | undefined): Pick<Terms, "approve" | "approvesBlindly"> {
+  return { approve: served?.approve ?? "ask", approvesBlindly: served && !served.widens };
 }
 
 export function admitOptions(terms: Omit<Plan, "selection"> | undefined): AdmitOptions {

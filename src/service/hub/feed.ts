@@ -11,6 +11,8 @@ interface Tail {
   /** Adjacent events, for readers that keep up. */
   recent: LedgerEvent[];
   recentChars: number;
+  /** The page that was last asked for, which readers at the same position share. */
+  reading?: { cursor: number; page: Promise<LedgerEvent[]> };
   readers: number;
   waiting: Set<() => void>;
   isGone: boolean;
@@ -23,6 +25,7 @@ interface Tail {
 export class Feed {
   readonly #tails = new Map<string, Tail>();
   #poll: NodeJS.Timeout | undefined;
+  #hearsBell = false;
 
   constructor(private readonly ledger: Ledger) {}
 
@@ -54,7 +57,7 @@ export class Feed {
     const tail = known?.key === key ? known : fresh;
     this.#tails.set(name, tail);
     tail.readers++;
-    this.#poll ??= setTimeout(() => this.#look(), 0);
+    this.#attend(tail === fresh ? name : undefined);
     let wake = (): void => {};
     const listener = addAbortListener(signal, () => wake());
     try {
@@ -68,7 +71,7 @@ export class Feed {
           continue;
         }
         const at = cursor + 1 - (tail.recent[0]?.seq ?? Infinity);
-        const page = at >= 0 && at < tail.recent.length ? tail.recent.slice(at) : await this.#read(name, key, cursor);
+        const page = at >= 0 && at < tail.recent.length ? tail.recent.slice(at) : await this.#read(name, tail, cursor);
         if (page.length === 0) end(tail);
         for (const event of page) {
           cursor = event.seq;
@@ -82,26 +85,49 @@ export class Feed {
     }
   }
 
-  /** Another caller's session may have the name by now. */
-  async #read(name: string, key: string, cursor: number): Promise<LedgerEvent[]> {
+  #read(name: string, tail: Tail, cursor: number): Promise<LedgerEvent[]> {
+    if (tail.reading?.cursor === cursor) return tail.reading.page;
     // SQLite answers without yielding, and a long history must not hold up the others.
-    await new Promise(setImmediate);
-    const page = await this.ledger.events(name, cursor);
-    return (await this.ledger.session(name))?.key === key ? page : [];
+    const page = new Promise(setImmediate)
+      .then(() => this.ledger.persist(() => this.ledger.events(name, cursor, tail.key)))
+      .finally(() => {
+        if (tail.reading?.page === page) tail.reading = undefined;
+      });
+    tail.reading = { cursor, page };
+    return page;
   }
 
-  /** One query finds what other processes have added to all the watched sessions. */
-  async #look(): Promise<void> {
-    const tails = [...this.#tails];
-    const heads =
-      tails.length > 0 && (await this.ledger.registry.heads(tails.map(([name]) => name)).catch(() => undefined));
+  /** A session that is newly watched may have grown since its reader found it, with its bell unheard. */
+  #attend(fresh: string | undefined): void {
+    const { bell } = this.ledger;
+    if (!this.#hearsBell) {
+      bell?.listen(({ session, key, seq }) => {
+        const tail = this.#tails.get(session);
+        if (tail && seq && tail.key === key) advance(tail, seq);
+      });
+    }
+    this.#hearsBell = true;
+    if (fresh !== undefined) void this.#look([fresh]);
+    this.#poll ??= setTimeout(
+      async () => {
+        await this.#look([...this.#tails.keys()]);
+        this.#poll = undefined;
+        if (this.#tails.size > 0) this.#attend(undefined);
+      },
+      bell ? LIMITS.backstopMs : 2 * LIMITS.ledgerPollMs,
+    ).unref();
+  }
+
+  /** One query finds what other processes have added to these sessions. */
+  async #look(names: string[]): Promise<void> {
+    const tails = names.map((name) => [name, this.#tails.get(name)] as const);
+    const heads = names.length > 0 && (await this.ledger.registry.heads(names).catch(() => undefined));
     const byName = new Map((heads || []).map((head) => [head.name, head]));
     for (const [name, tail] of heads ? tails : []) {
       const head = byName.get(name);
-      if (head?.key === tail.key) advance(tail, head.last_seq);
-      else end(tail);
+      if (tail && head?.key === tail.key) advance(tail, head.last_seq);
+      else if (tail) end(tail);
     }
-    this.#poll = this.#tails.size > 0 ? setTimeout(() => this.#look(), 2 * LIMITS.ledgerPollMs) : undefined;
   }
 }
 

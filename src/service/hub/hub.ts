@@ -3,17 +3,23 @@ import { type Content, checkedContent } from "../../core/content.ts";
 import type { LedgerEvent, SteerMode } from "../../core/events.ts";
 import { Refusal } from "../../core/failure.ts";
 import { LIMITS } from "../../core/limits.ts";
+import { optionFor } from "../../core/permissions.ts";
+import type { Rule } from "../../core/rules.ts";
 import type { RunRecord, Ticket } from "../../ledger/work.ts";
+import { rulesLike } from "../../runs/approvals.ts";
 import type { Engine } from "../engine.ts";
+import type { Fleet } from "../fleet/fleet.ts";
+import { listWorkers, type WorkerSummary } from "../fleet/roster.ts";
 import { removeSession } from "../removal.ts";
 import { Directory, type Found } from "./directory.ts";
 import { Feed } from "./feed.ts";
+import { Residents } from "./residents.ts";
 import { type Accepted, Runner } from "./runner.ts";
 import type { Caller } from "./tokens.ts";
 import { Workspaces } from "./workspaces.ts";
 
 export type { Resource } from "../../ledger/registry.ts";
-export type { Caller, Found, RunRecord, Ticket };
+export type { Caller, Found, RunRecord, Ticket, WorkerSummary };
 
 export interface HubListener {
   /** Each event that this process stores. */
@@ -28,17 +34,20 @@ export class Hub {
   readonly workspaces: Workspaces;
   readonly runner: Runner;
   readonly #feed: Feed;
-  readonly #closing = new AbortController();
   #tidying: NodeJS.Timeout | undefined;
 
-  constructor(
+  private constructor(
     readonly engine: Engine,
     private readonly listener: HubListener,
+    private readonly closing: AbortController,
+    readonly residents: Residents,
+    /** Present on PostgreSQL. */
+    readonly fleet: Fleet | undefined,
   ) {
     const { context } = engine;
-    this.workspaces = new Workspaces(context, this.#closing.signal);
-    this.directory = new Directory(engine, this.workspaces);
-    this.runner = new Runner(engine, this.#closing.signal, listener.error);
+    this.workspaces = new Workspaces(context, closing.signal);
+    this.directory = new Directory(engine, this.workspaces, fleet);
+    this.runner = new Runner(engine, residents, fleet, listener.error);
     this.#feed = new Feed(context.ledger);
     context.ledger.onStored = (events) => {
       this.#feed.publish(events);
@@ -49,12 +58,34 @@ export class Hub {
     this.#tidyAfter(0);
   }
 
-  /** Starts a run, or joins the open one. A file that is neither text nor an image is put into the workspace. */
-  async send(caller: Caller, found: Found, content: Content, key?: string, mode?: SteerMode): Promise<Accepted> {
+  /** Unless it `works`, it starts no agent, and leaves every run to the workers. */
+  static async open(engine: Engine, listener: HubListener, works: boolean): Promise<Hub> {
+    const closing = new AbortController();
+    const residents = new Residents(engine, closing.signal, listener.error);
+    const { queue } = engine.context.ledger;
+    const fleet =
+      queue &&
+      (await import("../fleet/fleet.ts")).Fleet.join(engine, queue, works ? residents : undefined, listener.error);
+    return new Hub(engine, listener, closing, residents, await fleet);
+  }
+
+  /**
+   * Starts a run, or joins the open one. A file that is neither text nor an image is put into the workspace.
+   * `agent` hands the session over, from this message on.
+   */
+  async send(
+    caller: Caller,
+    found: Found,
+    content: Content,
+    key?: string,
+    mode: SteerMode = "queue",
+    agent?: string,
+  ): Promise<Accepted> {
+    const selection = agent === undefined ? undefined : await this.directory.handedTo(caller, found, agent, "agent");
     const placed: Content = [];
     for (const block of checkedContent(content))
       placed.push(await this.workspaces.place(found.served?.workspace, block));
-    return this.runner.send(caller, found, placed, key, mode);
+    return this.runner.send(caller, found, { content: placed, key, mode, selection });
   }
 
   /** The position just before the run that `seq` lies in. */
@@ -70,7 +101,7 @@ export class Hub {
   /** The events that were stored when the session was found. */
   async *history(found: Found, afterSeq: number): AsyncGenerator<LedgerEvent> {
     if (afterSeq >= found.lastSeq) return;
-    for await (const event of this.watch(found, afterSeq, this.#closing.signal)) {
+    for await (const event of this.watch(found, afterSeq, this.closing.signal)) {
       yield event;
       if (event.seq >= found.lastSeq) return;
     }
@@ -119,33 +150,53 @@ export class Hub {
     throw new ApiError(404, `There is no ticket "${id}".`);
   }
 
+  /** What approving a ticket for the session would allow besides. With no rules, that is not on offer. */
+  async grantsFor(ticket: Ticket): Promise<Rule[]> {
+    if (ticket.host || !optionFor("allow", ticket.options)) return [];
+    return rulesLike(this.engine.context, (await this.engine.require(ticket.session)).workspace, ticket);
+  }
+
   /** The same answer twice is harmless. Another one is an error, because it has not counted. */
-  async answer(caller: Caller, ticket: Ticket, allows: boolean, reason?: string): Promise<void> {
-    if (await this.runner.answer(caller, ticket, allows, reason)) return;
+  async answer(caller: Caller, ticket: Ticket, allows: boolean, reason?: string, forSession?: boolean): Promise<void> {
+    const grants = allows && forSession && !ticket.host ? await this.grantsFor(ticket) : undefined;
+    if (grants?.length === 0) throw new ApiError(400, "No rule describes this call, so it can only be approved once.");
+    if (await this.runner.answer(caller, ticket, allows, reason, grants)) return;
     const { decision } = await this.ticket(caller, ticket.ticket);
     if (decision === (allows ? "allow" : "deny")) return;
     throw new ApiError(409, `The ticket ${ticket.ticket} no longer waits: its decision is "${decision}".`);
   }
 
   async remove({ name }: Found): Promise<void> {
-    await this.runner.release(name);
+    await this.residents.release(name);
     await removeSession(this.engine, name).catch((error) => {
       throw error instanceof Refusal ? new ApiError(409, "The session is running. Cancel it first.") : error;
     });
   }
 
+  /** The fleet's live workers. */
+  workers(): Promise<WorkerSummary[]> {
+    return listWorkers(this.engine.context.ledger);
+  }
+
   /** Lets runs finish for a time, and ends the rest. Readers may go on reading. */
   async drain(hurry: AbortSignal): Promise<void> {
-    await this.runner.drain(this.engine.context.config.serve.drainMs, hurry);
-    this.#closing.abort();
+    const worker = this.fleet?.worker;
+    this.runner.isDraining = true;
+    await worker?.drain();
+    await this.residents.drain(this.engine.context.config.serve.drainMs, hurry);
+    this.closing.abort();
     clearTimeout(this.#tidying);
     await Promise.all([...this.engine.live].map((session) => session.close()));
+    await worker?.close();
   }
 
   #tidyAfter(delayMs: number): void {
     this.#tidying = setTimeout(async () => {
-      await this.runner.tidy().catch((error) => this.#closing.signal.aborted || this.listener.error(error));
-      if (!this.#closing.signal.aborted) this.#tidyAfter(LIMITS.tidyMs);
+      for (const part of [this.residents, this.runner, this.fleet]) {
+        if (!this.closing.signal.aborted)
+          await part?.tidy().catch((error) => this.closing.signal.aborted || this.listener.error(error));
+      }
+      if (!this.closing.signal.aborted) this.#tidyAfter(LIMITS.tidyMs);
     }, delayMs);
   }
 }

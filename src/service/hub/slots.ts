@@ -3,6 +3,7 @@ import type { Session } from "../../runs/session.ts";
 
 /** Keeps the live agents within a limit. At the limit, an idle one is stopped; with none idle, runs wait in order. */
 export class Slots {
+  onFree: (() => void) | undefined;
   readonly #working = new Set<Session>();
   readonly #lastUsed = new WeakMap<Session, number>();
   #queue: { session: Session; granted: Deferred<unknown> }[] = [];
@@ -28,6 +29,7 @@ export class Slots {
       this.#working.delete(session);
       this.#lastUsed.set(session, performance.now());
       this.#grant();
+      this.onFree?.();
     };
     this.#queue.push(entry);
     this.#grant();

@@ -1,0 +1,67 @@
+import { once } from "node:events";
+import type { Engine } from "../service/engine.ts";
+import { importLedger, requireFleet } from "../service/fleet/database.ts";
+import type { Proved } from "../service/fleet/placement.ts";
+import { listWorkers } from "../service/fleet/roster.ts";
+import { EXIT } from "./exit-codes.ts";
+import { onInterrupt } from "./interrupts.ts";
+import { jsonLine } from "./plain-text.ts";
+import { Screen } from "./screen.ts";
+import { localTime, table } from "./table.ts";
+
+export async function workerCommand(engine: Engine, { host, port }: { host: string; port?: number }): Promise<number> {
+  requireFleet(engine, "A worker");
+  const screen = new Screen();
+  const hurry = new AbortController();
+  let signals = 0;
+  const stopped = once(
+    onInterrupt(() => ++signals > 1 && hurry.abort()),
+    "abort",
+  );
+  const worker = await (await import("../server/server.ts")).startWorker(engine, host, port);
+  try {
+    const hub = await Promise.race([worker.ready, stopped.then(() => undefined)]);
+    const advert = hub?.fleet?.worker?.advert;
+    if (advert) {
+      const isProved = (id: string): boolean => advert.agents.some(({ agent }) => agent === id);
+      for (const { agent, provider, why } of advert.unproved)
+        screen.line([`Not ${agent}${isProved(agent) ? ` with ${provider}` : ""}: ${why}`, "dim"]);
+      const probes = worker.url ? ` Its probes are at ${worker.url}` : "";
+      screen.line([`The worker ${advert.id} is ready, with ${describe(advert.agents)}.${probes}`]);
+    }
+    await stopped;
+  } finally {
+    await worker.stop(hurry.signal);
+  }
+  return EXIT.completed;
+}
+
+export async function workersCommand(engine: Engine, { json }: { json?: boolean }): Promise<number> {
+  requireFleet(engine, "A fleet");
+  const workers = await listWorkers(engine.context.ledger);
+  const rows = workers.flatMap(({ id, host, pid, free, capacity, isDraining, startedAt, agents }) => {
+    const facts = [id, `${host}:${pid}`, isDraining ? "draining" : `${free} of ${capacity}`, localTime(startedAt)];
+    const lines = agents.length > 0 ? agents.map((one) => describe([one])) : [describe([])];
+    return lines.map((line, at) => [...facts.map((fact) => (at === 0 ? fact : "")), line]);
+  });
+  const screen = new Screen();
+  if (json) screen.write(workers.map(jsonLine).join(""));
+  else if (rows.length > 0) screen.write(table([["WORKER", "PROCESS", "FREE", "STARTED", "AGENTS"], ...rows]));
+  else screen.line(["No worker is live. Start one with: gangway worker"]);
+  return EXIT.completed;
+}
+
+export async function importCommand(engine: Engine, file: string | undefined): Promise<number> {
+  const { from, sessions, events, tokens } = await importLedger(engine, file);
+  new Screen().line([
+    `Copied from ${from}: sessions ${sessions}, events ${events}, tokens ${tokens}. That file stays.`,
+  ]);
+  return EXIT.completed;
+}
+
+function describe(agents: Proved[]): string {
+  const each = agents.map(({ agent, versions, tier, providers }) =>
+    [agent, ...Object.values(versions), `in ${tier} (${providers.join(", ")})`].join(" "),
+  );
+  return each.join("; ") || "no agent";
+}

@@ -1,0 +1,94 @@
+import type { Kysely } from "kysely";
+import type { EventBody, LedgerEvent } from "../core/events.ts";
+import type { Rule } from "../core/rules.ts";
+import type { Selection } from "../core/selection.ts";
+import { changeMemory, type MemoryChanges } from "./memory.ts";
+import type { Job } from "./queue.ts";
+import type { Tables } from "./tables.ts";
+import { changeWork, trackEvent, type WorkChanges } from "./work.ts";
+import { type Claim, ClaimLost, fence } from "./writing.ts";
+
+// Six values a row, far below either database's limit on parameters.
+const ROWS_PER_INSERT = 500;
+
+export interface Draft {
+  run: string | null;
+  body: EventBody;
+}
+
+export interface Appended {
+  events: LedgerEvent[];
+  lastSeq: number;
+}
+
+/** Stored with a batch of events, all or nothing. */
+export interface Changes extends WorkChanges, MemoryChanges {
+  session?: { workspace: string; selection: Selection };
+  grants?: Rule[];
+  launch?: Tables["launches"];
+  job?: Job;
+  release?: boolean;
+  /** For a writer with no claim of its own: the session must be unheld, with this as its last commit. */
+  ifUnheldAt?: string;
+}
+
+/** Events that one holder stores together. */
+export interface Batch {
+  claim: Claim;
+  drafts: readonly Draft[];
+  /** A random id, by which a second try learns whether the first has landed. */
+  commit: string;
+  now: number;
+}
+
+export function numbered({ claim: { session }, drafts, now }: Batch, lastSeq: number): Appended {
+  const firstSeq = lastSeq - drafts.length + 1;
+  const at = new Date(now).toISOString();
+  return {
+    lastSeq,
+    events: drafts.map(({ run, body }, index) => ({ seq: firstSeq + index, session, run, at, ...body })),
+  };
+}
+
+export function rowsOf({ claim: { session }, drafts, now }: Batch, afterSeq: number): Tables["events"][] {
+  return drafts.map(({ run, body: { type, ...data } }, index) => {
+    return { session, seq: afterSeq + 1 + index, run, at: now, type, data: JSON.stringify(data) };
+  });
+}
+
+/** The epoch is checked in the same transaction, so a stale holder writes nothing. */
+export async function writeBatch(tx: Kysely<Tables>, batch: Batch, changes: Changes): Promise<Appended> {
+  const { claim, drafts, commit, now } = batch;
+  const { session } = claim;
+  let advance = tx
+    .updateTable("sessions")
+    .set((row) => ({
+      last_seq: row("last_seq", "+", drafts.length),
+      last_commit: commit,
+      ...(drafts.length > 0 && { updated_at: now }),
+      ...(changes.session && { ...changes.session, selection: JSON.stringify(changes.session.selection) }),
+      ...(changes.grants && { grants: JSON.stringify(changes.grants) }),
+      ...(changes.release && { holder: null }),
+    }))
+    .where(fence(claim))
+    .where("last_commit", "!=", commit);
+  if (changes.ifUnheldAt !== undefined)
+    advance = advance.where("holder", "is", null).where("last_commit", "=", changes.ifUnheldAt);
+  const [head] = await advance.returning("last_seq").execute();
+  if (!head) {
+    // An earlier try may have landed, with only its answer lost.
+    const query = tx.selectFrom("sessions").select("last_seq").where("name", "=", session);
+    const [landed] = await query.where("last_commit", "=", commit).execute();
+    if (landed) return numbered(batch, landed.last_seq);
+    throw new ClaimLost(session);
+  }
+  const appended = numbered(batch, head.last_seq);
+  const rows = rowsOf(batch, head.last_seq - drafts.length);
+  while (rows.length > 0) await tx.insertInto("events").values(rows.splice(0, ROWS_PER_INSERT)).execute();
+  for (const event of appended.events) await trackEvent(tx, event);
+  await changeWork(tx, session, changes);
+  await changeMemory(tx, session, changes);
+  if (changes.launch) await tx.insertInto("launches").values(changes.launch).execute();
+  if (changes.job) await (await import("./queue.ts")).enqueue(tx, changes.job);
+  return appended;
+}

@@ -1,0 +1,99 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Logger, runMigrations, runTaskList, type WorkerPool } from "graphile-worker";
+import type pg from "pg";
+import { LIMITS } from "../core/limits.ts";
+import { within } from "../core/waiting.ts";
+import { poolFor } from "./postgres.ts";
+import { JOB_FLAG, type JobPayload } from "./queue.ts";
+
+/** One listens, one fetches and one completes. */
+const CONNECTIONS = 3;
+
+export interface JobHandler {
+  isFull(): boolean;
+  /** Must not take long: no other job is fetched meanwhile. */
+  take(job: JobPayload): Promise<unknown>;
+  error(error: unknown): void;
+}
+
+function loggerFor(report: (message: string) => void): Logger {
+  return new Logger(() => (level, message) => void (level === "error" && report(message)));
+}
+
+/** Makes or upgrades graphile-worker's own schema. */
+export async function prepareJobs(url: string): Promise<void> {
+  const pgPool = poolFor(url, 2);
+  try {
+    const guard = await pgPool.connect();
+    try {
+      // Two that find no schema would both make it.
+      await guard.query("select pg_advisory_lock(hashtext('gangway jobs'))");
+      await runMigrations({ pgPool, logger: loggerFor(() => {}) });
+    } finally {
+      guard.release();
+    }
+  } finally {
+    await pgPool.end();
+  }
+}
+
+/** Takes the jobs of some tasks from graphile-worker, one at a time. */
+export class JobTaker {
+  readonly #connections: pg.Pool;
+  readonly #running: Promise<void>;
+  #tasks: string[];
+  #pool: WorkerPool | undefined;
+
+  constructor(
+    url: string,
+    tasks: string[],
+    private readonly handler: JobHandler,
+  ) {
+    this.#connections = poolFor(url, CONNECTIONS);
+    this.#tasks = tasks;
+    this.#running = this.#run();
+  }
+
+  /** With none, it stops for good. */
+  serve(tasks: string[]): void {
+    if (this.#tasks.length === 0 || tasks.join("\n") === this.#tasks.join("\n")) return;
+    this.#tasks = tasks;
+    // Its trouble comes out of `#run`.
+    Promise.resolve(this.#pool?.gracefulShutdown()).catch(() => {});
+    this.#pool = undefined;
+  }
+
+  /** There is room again. */
+  nudge(): void {
+    if (this.#pool?._active) this.#pool.nudge(1);
+  }
+
+  /** With the database away, it does not wait for ever. */
+  async close(): Promise<void> {
+    this.serve([]);
+    await within(
+      this.#running.then(() => this.#connections.end()),
+      LIMITS.ledgerBusyMs,
+    );
+  }
+
+  /** A pool ends when its tasks change, and when it has lost the database for long. */
+  async #run(): Promise<void> {
+    const { isFull, take, error } = this.handler;
+    const task = (payload: unknown): Promise<void> => take(payload as JobPayload).then(() => {}, error);
+    while (this.#tasks.length > 0) {
+      const options = {
+        concurrency: 1,
+        noHandleSignals: true,
+        pollInterval: LIMITS.backstopMs,
+        logger: loggerFor(error),
+        forbiddenFlags: () => (isFull() ? [JOB_FLAG] : null),
+        // Unbatched, a failure to complete a job is an unhandled rejection.
+        preset: { worker: { completeJobBatchDelay: 0, failJobBatchDelay: 0 } },
+      };
+      const pool = runTaskList(options, Object.fromEntries(this.#tasks.map((name) => [name, task])), this.#connections);
+      this.#pool = pool;
+      await pool.promise.catch((cause) => sleep(LIMITS.backstopMs, error(cause)));
+    }
+  }
+}

@@ -1,0 +1,106 @@
+import { type Kysely, type RawBuilder, sql } from "kysely";
+import { ApiError } from "../core/api-error.ts";
+import { LIMITS } from "../core/limits.ts";
+import type { Tables } from "./tables.ts";
+
+/** Every job has this flag, so that a worker with no room can pass over them all. */
+export const JOB_FLAG = "gangway";
+/** PostgreSQL's clock, in milliseconds since 1970. */
+export const DATABASE_NOW = sql<number>`(extract(epoch from clock_timestamp()) * 1000)::bigint`;
+
+/** Offers an open run to the workers. A job only leads one to the run: the claim says who has it. */
+export interface Job {
+  run: string;
+  owner: string;
+  /** The task of the workers that have all that the run needs. */
+  task: string;
+  /** The task of the one worker that is asked first. */
+  warmTask?: string;
+  /** The owner's limit on open runs, this one included. */
+  maxRuns?: number;
+}
+
+export interface JobPayload {
+  session: string;
+  run: string;
+}
+
+export interface Load {
+  /** Runs that a worker has, or that wait for one. */
+  open: number;
+  queued: number;
+  oldestQueuedMs: number;
+}
+
+/** An open run of the fleet's that waits for no person. */
+const IS_ACTIVE = sql`runs.outcome is null and runs.task is not null
+  and not exists (select from tickets where tickets.session = runs.session and decision is null)`;
+const JOB_KEY = sql`'gangway ' || runs.id`;
+
+/** graphile-worker hands jobs out by `run_at`, so a run's turn goes there, as a time long past. */
+function addJob(task: RawBuilder<unknown>): RawBuilder<unknown> {
+  return sql`graphile_worker.add_job(${task}, json_build_object('session', runs.session, 'run', runs.id),
+    run_at := to_timestamp(runs.turn), job_key := ${JOB_KEY}, flags := array[${sql.lit(JOB_FLAG)}])`;
+}
+
+/**
+ * A run's turn comes after those that are being served, and after its owner's others. So owners take turns, however
+ * many runs one of them has queued.
+ */
+export async function enqueue(tx: Kysely<Tables>, { run, owner, task, warmTask, maxRuns }: Job): Promise<void> {
+  if (maxRuns) await checkLimit(tx, owner, maxRuns);
+  await sql`
+    with queued as (
+      update runs set task = ${task}, queued_by = ${owner}, queued_at = ${DATABASE_NOW}, turn = 1 + greatest(0,
+        (select max(turn) from runs where outcome is null and prompted = 1),
+        (select max(turn) from runs where outcome is null and queued_by = ${owner}))
+      where id = ${run} returning id, session, turn)
+    select (${addJob(sql`${warmTask ?? task}`)}).id from queued as runs`.execute(tx);
+}
+
+/** Servers take turns at the token's row, so that together they cannot pass its limit. */
+async function checkLimit(tx: Kysely<Tables>, owner: string, maxRuns: number): Promise<void> {
+  await tx.selectFrom("tokens").select("id").where("id", "=", owner).forUpdate().execute();
+  const query = tx.selectFrom("runs").innerJoin("served", "served.session", "runs.session").select("id");
+  const open = await query.where("outcome", "is", null).where("served.owner", "=", owner).execute();
+  if (open.length > maxRuns) throw ApiError.tooManyRuns(maxRuns);
+}
+
+/** The runs that wait for a worker. PostgreSQL only. */
+export class Queue {
+  constructor(private readonly db: Kysely<Tables>) {}
+
+  async load(): Promise<Load> {
+    const { rows } = await sql<Load>`
+      select count(*) as open, count(*) filter (where holder is null) as queued,
+        coalesce(${DATABASE_NOW} - min(queued_at) filter (where holder is null), 0) as "oldestQueuedMs"
+      from runs join sessions on name = session where ${IS_ACTIVE}`.execute(this.db);
+    return rows[0] as Load;
+  }
+
+  /**
+   * Offers to all fit workers each unclaimed run whose job is gone, is stuck with a lost worker, or has waited long
+   * enough for its warm one. Gives the runs that have been queued for `limitMs`.
+   */
+  mend(limitMs: number): Promise<JobPayload[]> {
+    const unclaimed = sql`runs join sessions on name = session and holder is null and ${IS_ACTIVE}
+      left join graphile_worker.jobs on jobs.key = ${JOB_KEY}`;
+    return this.db.transaction().execute(async (tx) => {
+      const lock = sql<{ ours: boolean }>`select pg_try_advisory_xact_lock(hashtext('gangway queue')) as ours`;
+      if (!(await lock.execute(tx)).rows[0]?.ours) return [];
+      await sql`update runs set queued_at = ${DATABASE_NOW}
+        where id in (select runs.id from ${unclaimed} where jobs.id is null for update of runs skip locked)`.execute(
+        tx,
+      );
+      await sql`select (${addJob(sql`runs.task`)}).id from ${unclaimed}
+        where jobs.id is null or locked_at < now() - ${2 * LIMITS.takeMs} * interval '1 ms'
+          or (task_identifier != task and queued_at < ${DATABASE_NOW} - ${LIMITS.warmWaitMs})`.execute(tx);
+      await sql`select graphile_worker.remove_job(key) from graphile_worker.jobs
+        where key like 'gangway %' and locked_at is null
+          and not exists (select from runs where runs.id = substr(key, 9) and outcome is null)`.execute(tx);
+      const late = sql<JobPayload>`select session, runs.id as run from ${unclaimed}
+        where queued_at < ${DATABASE_NOW} - ${Math.round(limitMs)}`;
+      return (await late.execute(tx)).rows;
+    });
+  }
+}

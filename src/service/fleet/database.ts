@@ -1,0 +1,33 @@
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { Refusal } from "../../core/failure.ts";
+import { copyStore } from "../../ledger/copy.ts";
+import { Ledger } from "../../ledger/ledger.ts";
+import { isHeld } from "../../runs/claims.ts";
+import type { Engine } from "../engine.ts";
+
+export function requireFleet({ context }: Engine, what: string): void {
+  if (context.ledger.queue) return;
+  throw new Refusal(`${what} needs PostgreSQL. Set database = "postgres://..." in ${context.config.file}.`);
+}
+
+/** Copies a SQLite ledger into the configured PostgreSQL one: all of it, or nothing. */
+export async function importLedger(
+  engine: Engine,
+  file: string | undefined,
+): Promise<{ from: string; sessions: number; events: number; tokens: number }> {
+  const { ledger, folders } = engine.context;
+  requireFleet(engine, "An import");
+  const from = resolve(file ?? join(folders.data, "ledger.db"));
+  if (!existsSync(from)) throw new Refusal(`There is no ${from}. Name the SQLite ledger to copy.`);
+  const source = await Ledger.open(from);
+  try {
+    const running = (await source.sessions()).find(isHeld);
+    if (running)
+      throw new Refusal(`The session ${running.name} is running in ${from}. Stop what uses that file first.`);
+    const { sessions = 0, events = 0, tokens = 0 } = await copyStore(source.store, ledger.store);
+    return { from, sessions, events, tokens };
+  } finally {
+    await source.close();
+  }
+}

@@ -1,0 +1,78 @@
+import { Refusal } from "../../core/failure.ts";
+import { hideSecrets } from "../../core/redact.ts";
+import { formatSeconds } from "../../core/text.ts";
+import { prepareJobs } from "../../ledger/jobs.ts";
+import type { Queue } from "../../ledger/queue.ts";
+import { checkChoices, type Wanted } from "../../runs/admission.ts";
+import { endIfFree } from "../control.ts";
+import type { Engine } from "../engine.ts";
+import type { Found } from "../hub/directory.ts";
+import type { Residents } from "../hub/residents.ts";
+import type { AgentModels } from "../models.ts";
+import { Dispatcher } from "./dispatcher.ts";
+import { volumeAt } from "./placement.ts";
+import { Roster } from "./roster.ts";
+import { Worker } from "./worker.ts";
+
+/** This process's part in the servers and workers that share one PostgreSQL database. */
+export class Fleet {
+  readonly roster: Roster;
+  readonly dispatcher: Dispatcher;
+
+  private constructor(
+    private readonly engine: Engine,
+    readonly queue: Queue,
+    readonly worker: Worker | undefined,
+  ) {
+    this.roster = new Roster(engine.context.ledger, worker);
+    const withoutKeys = <T>(value: T): T => {
+      const keys = [...(worker?.keys ?? [])].map((key) => JSON.stringify(key).slice(1, -1));
+      return keys.length > 0 ? JSON.parse(hideSecrets(JSON.stringify(value), keys)) : value;
+    };
+    this.dispatcher = new Dispatcher(engine, queue, this.roster, withoutKeys);
+  }
+
+  /** With `residents`, this process is a worker too. */
+  static async join(
+    engine: Engine,
+    queue: Queue,
+    residents: Residents | undefined,
+    report: (error: unknown, session?: string) => void,
+  ): Promise<Fleet> {
+    await prepareJobs(engine.context.config.database).catch((error) => {
+      throw new Refusal(`The job queue cannot be set up in the database: ${error.message}`);
+    });
+    return new Fleet(engine, queue, residents && new Worker(engine, residents, report));
+  }
+
+  /** Names the volume on which this process makes workspaces. */
+  get volume(): string {
+    return volumeAt(this.engine.context.config.workspaces);
+  }
+
+  /** Whether a session's runs go through the queue. A server that has a worker runs a folder of its host's itself. */
+  takes({ served, workspace }: Found): boolean {
+    return !this.worker || served?.workspace === workspace;
+  }
+
+  /** Refuses a new session that no live worker could run. */
+  async admit(wanted: Wanted): Promise<void> {
+    checkChoices(this.engine.context, wanted);
+    await this.roster.fitFor({ ...wanted.selection, place: this.volume });
+  }
+
+  /** Each agent that some worker has. */
+  async models(): Promise<AgentModels[]> {
+    const all = (await this.roster.members()).flatMap(({ advert }) => advert.models);
+    return [...new Map(all.map((models) => [models.agent, models])).values()];
+  }
+
+  /** Sees to the runs that no job leads a worker to, and to what lost workers have left. */
+  async tidy(): Promise<void> {
+    const { timeoutMs } = this.engine.context.config;
+    const reason = `No worker took the run within ${formatSeconds(timeoutMs)}. See: gangway workers`;
+    for (const { session, run } of await this.queue.mend(timeoutMs))
+      await endIfFree(this.engine, session, run, { outcome: "deadline", reason });
+    await this.worker?.reapOrphans();
+  }
+}

@@ -1,0 +1,78 @@
+import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { AgentRow } from "../../catalog/row.ts";
+import { messageOf, Refusal } from "../../core/failure.ts";
+import { redact } from "../../core/redact.ts";
+import { OWN_LOGIN } from "../../core/selection.ts";
+import { admit, secretsOutside } from "../../runs/admission.ts";
+import type { Context } from "../../runs/context.ts";
+import { selectionFor } from "../../runs/request.ts";
+import { trial } from "../../runs/trial.ts";
+import { ANY_MODEL, modelsOf, rememberModels } from "../models.ts";
+import type { Advert, Proved } from "./placement.ts";
+
+export type Proofs = Pick<Advert, "agents" | "unproved" | "models">;
+
+/** Finds what this process can run: each agent in its configured tier, on its own login and with each provider. */
+export class Prover {
+  /** The keys that have resolved. */
+  readonly keys = new Set<string>();
+  /** What each agent with no probe has said of itself in a handshake. */
+  readonly #identities = new Map<string, Proved["versions"]>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async prove(): Promise<Proofs> {
+    const { catalog, serve } = this.context.config;
+    const proofs: Proofs = { agents: [], unproved: [], models: [] };
+    const workspace = realpathSync(mkdtempSync(join(tmpdir(), "gangway-proof-")));
+    try {
+      for (const row of catalog.values()) {
+        if (!serve.agents || serve.agents.includes(row.id)) await this.#proveAgent(row, workspace, proofs);
+      }
+    } finally {
+      rmSync(workspace, { recursive: true, force: true });
+    }
+    return proofs;
+  }
+
+  async #proveAgent(row: AgentRow, workspace: string, { agents, unproved, models }: Proofs): Promise<void> {
+    const { context, signal } = this;
+    const agent = row.id;
+    const fitting = [...context.config.providers.values()].filter(({ api }) => api === row.api).map(({ name }) => name);
+    const routes = row.credentials.flatMap((credential) => (credential === "own" ? OWN_LOGIN : fitting));
+    let proved: Proved | undefined;
+    for (const provider of routes) {
+      const asked = selectionFor(context, { agent, provider });
+      const needsModel = asked.provider && row.quirks?.managedNeedsModel;
+      const selection = { ...asked, model: asked.model ?? (needsModel ? ANY_MODEL : undefined) };
+      try {
+        const admission = await admit(context, { selection, workspace }, signal);
+        for (const key of secretsOutside(admission)) this.keys.add(key);
+        let { versions } = admission;
+        if (Object.keys(versions).length === 0) {
+          versions =
+            this.#identities.get(agent) ??
+            (await trial(context, selection, signal, (launch) => {
+              rememberModels(context, selection, launch.agent.menus);
+              return launch.agent.can.identity;
+            }));
+          this.#identities.set(agent, versions);
+        }
+        proved = { agent, tier: selection.sandbox, versions, providers: [...(proved?.providers ?? []), provider] };
+      } catch (error) {
+        signal.throwIfAborted();
+        unproved.push({ agent, provider, why: redact(messageOf(error)) });
+        // Another credential would not bring a missing agent or tier.
+        if (!proved && !(error instanceof Refusal && error.about === "credential")) break;
+      }
+    }
+    if (!proved) return;
+    agents.push(proved);
+    models.push(modelsOf(context, row, row.defaults?.provider));
+  }
+}
