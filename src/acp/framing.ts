@@ -9,7 +9,7 @@ export class MessageTooLarge extends Error {
 }
 
 /**
- * Splits bytes into lines. Each byte is scanned once and the unfinished line grows by doubling,
+ * Splits bytes into lines. Only new bytes are scanned and the unfinished line grows by doubling,
  * so time is linear and memory bounded however small the writes are.
  * `readline` will not do: it has no limit, and also splits at U+2028, which JSON allows in strings.
  */
@@ -23,17 +23,8 @@ export class LineSplitter {
   ) {}
 
   push(chunk: Buffer): void {
-    let start = 0;
-    for (let end = chunk.indexOf(NEWLINE); end !== -1; end = chunk.indexOf(NEWLINE, start)) {
-      if (this.#heldBytes === 0 && end - start <= this.maxBytes) {
-        this.onLine(chunk.toString("utf8", start, end));
-      } else {
-        this.#hold(chunk.subarray(start, end));
-        this.flush();
-      }
-      start = end + 1;
-    }
-    this.#hold(chunk.subarray(start));
+    // In parts, of which none can have a whole line that is past the limit.
+    for (let at = 0; at < chunk.length; at += this.maxBytes) this.#split(chunk.subarray(at, at + this.maxBytes));
   }
 
   /** Gives out a last line that has no newline. */
@@ -43,6 +34,19 @@ export class LineSplitter {
     this.#held = Buffer.alloc(0);
     this.#heldBytes = 0;
     this.onLine(line);
+  }
+
+  #split(bytes: Buffer): void {
+    const last = bytes.lastIndexOf(NEWLINE);
+    let start = 0;
+    if (last !== -1 && this.#heldBytes > 0) {
+      start = bytes.indexOf(NEWLINE) + 1;
+      this.#hold(bytes.subarray(0, start - 1));
+      this.flush();
+    }
+    // Decoded at once, which costs far less than line by line.
+    if (start <= last) for (const line of bytes.toString("utf8", start, last).split("\n")) this.onLine(line);
+    this.#hold(bytes.subarray(last + 1));
   }
 
   #hold(piece: Buffer): void {

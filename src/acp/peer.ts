@@ -5,6 +5,7 @@ import { messageOf } from "../core/failure.ts";
 import { field, isObject, type JsonObject, numberAt, parseJson, textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { type Deferred, deferred } from "../core/waiting.ts";
+import { ChunkJoiner } from "./chunk-joiner.ts";
 import { ConnectionClosed, RpcError } from "./errors.ts";
 import { LineSplitter, MessageTooLarge } from "./framing.ts";
 
@@ -75,14 +76,17 @@ export class Peer {
   }
 
   async #read(): Promise<Error> {
-    const lines = new LineSplitter(LIMITS.messageBytes, (line) => this.#receive(line));
+    const chunks = new ChunkJoiner((line) => this.#receive(line));
+    const lines = new LineSplitter(LIMITS.messageBytes, (line) => chunks.push(line));
     let cause: Error = new ConnectionClosed();
     try {
-      for await (const chunk of this.input) {
-        lines.push(chunk);
+      for await (const bytes of this.input) {
+        lines.push(bytes);
+        chunks.flush();
         await this.handlers.afterRead?.();
       }
       lines.flush();
+      chunks.flush();
     } catch (error) {
       const streamBroke = field(error, "code") !== undefined && !(error instanceof MessageTooLarge);
       if (!streamBroke && error instanceof Error) cause = error;

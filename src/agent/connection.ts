@@ -1,4 +1,4 @@
-import type { Readable, Writable } from "node:stream";
+import { PassThrough, pipeline, type Readable, type Writable } from "node:stream";
 import { ConnectionClosed, RpcError } from "../acp/errors.ts";
 import { MessageTooLarge } from "../acp/framing.ts";
 import { Peer, type PeerHandlers } from "../acp/peer.ts";
@@ -29,7 +29,10 @@ export class Connection {
     private readonly title: string,
     handlers: PeerHandlers,
   ) {
-    this.#peer = new Peer(channel.stdout, channel.stdin, handlers);
+    // What a fast agent writes during one commit goes into the next, so the faster it is, the fewer are needed.
+    const ahead = new PassThrough({ readableHighWaterMark: LIMITS.readAheadBytes });
+    pipeline(channel.stdout, ahead, () => {});
+    this.#peer = new Peer(ahead, channel.stdin, handlers);
     this.#stderrClosed = new Promise((resolve) => channel.stderr.once("close", resolve));
     channel.stderr.setEncoding("utf8").on("data", (text: string) => {
       this.#stderrTail = (this.#stderrTail + text).slice(-LIMITS.stderrTailChars);

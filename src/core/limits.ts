@@ -4,6 +4,7 @@ const MiB = 1024 * KiB;
 /** Every fixed buffer and wait. `docs/configuration.md` says what happens at each. */
 export const LIMITS = {
   messageBytes: 32 * MiB,
+  readAheadBytes: 256 * KiB,
   promptBytes: 16 * MiB,
   stderrTailChars: 4 * KiB,
   diagnosticChars: 16 * KiB,
