@@ -1,21 +1,23 @@
 // Compiling the bundle would be half of a short run, so V8's compiled code is kept between runs. Node's own cache
 // needs version 22, and keeps only what is compiled before a file runs.
-import { mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { Script } from "node:vm";
 import { crc32 } from "node:zlib";
 
 const CHECKSUM_BYTES = 4;
+/** With less free space, the ledger needs it more. */
+const SPARE_BYTES = 64 * 1024 * 1024;
 
 /** Compiled code by the name of its source file. */
 type Compiled = Map<string, Buffer>;
 
 /**
- * Loads a file of the bundle with the compiled code that is kept under `name`. With `keeps`, a process that had to
- * compile a file and ends well stores its own. That is code, so `data` must be a folder that no agent can write.
+ * Loads a file of the bundle with the compiled code that is kept under `name`. A process that had to compile
+ * a file, and ends well, stores its own. That is code, so `data` must be a folder that no agent can write.
  */
-export function loadCached<Exports>(entry: string, data: string, name: string, keeps: boolean = true): Exports {
+export function loadCached<Exports>(entry: string, data: string, name: string): Exports {
   const cacheFile = join(data, "code-cache", name);
   const stamp = stampOf(entry);
   const compiled = read(cacheFile, stamp);
@@ -36,8 +38,7 @@ export function loadCached<Exports>(entry: string, data: string, name: string, k
 
   // By then it also has the functions that were compiled at their first call.
   process.once("exit", (code) => {
-    if (!keeps || code !== 0 || [...modules.values()].every(({ script }) => script.cachedDataRejected === false))
-      return;
+    if (code !== 0 || [...modules.values()].every(({ script }) => script.cachedDataRejected === false)) return;
     for (const [id, { script }] of modules) compiled.set(id, script.createCachedData());
     write(cacheFile, stamp, compiled);
   });
@@ -76,8 +77,10 @@ function write(file: string, stamp: string, compiled: Compiled): void {
   whole.writeUInt32BE(crc32(whole.subarray(CHECKSUM_BYTES)));
   const draft = `${file}.${process.pid}`;
   try {
-    // Not recursive: a command that has needed no data folder makes none.
-    if (!statSync(dirname(file), { throwIfNoEntry: false })) mkdirSync(dirname(file), { mode: 0o700 });
+    // This throws if there is no data folder, so a command that has needed none makes none.
+    const { bavail, bsize } = statfsSync(dirname(dirname(file)));
+    if (bavail * bsize < SPARE_BYTES) return;
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
     try {
       writeFileSync(draft, whole, { mode: 0o600 });
       renameSync(draft, file);
@@ -85,6 +88,6 @@ function write(file: string, stamp: string, compiled: Compiled): void {
       rmSync(draft, { force: true });
     }
   } catch {
-    // Such as on a full disk. The next start compiles again.
+    // The next start compiles again.
   }
 }

@@ -2,8 +2,10 @@
 // The `gangway` command.
 import { foldersFor } from "../config/folders.ts";
 import { loadCached } from "./code-cache.ts";
+import { keepHeapSmall } from "./small-heap.ts";
 
-const command = process.argv[2];
-// The other commands need little beyond a run's code, and would store less of it.
-const name = command === "acp" ? command : "run";
-loadCached("./main.js", foldersFor(process.env).data, name, command === name);
+const [, , command = ""] = process.argv;
+// These start agents, so somebody waits for them. All the others share a cache.
+const isPerAgent = command === "run" || command === "acp";
+if (isPerAgent) keepHeapSmall();
+loadCached("./main.js", foldersFor(process.env).data, isPerAgent ? command : "other");

@@ -2,10 +2,11 @@ import { closeSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type DatabaseConnection, Kysely, SqliteDialect, SqliteDriver, type SqliteStatement, sql } from "kysely";
-import Database from "libsql";
+import type Database from "libsql";
 import { numberAt, textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { deferred } from "../core/waiting.ts";
+import { loadLibsql } from "./libsql.ts";
 import type { Store } from "./migrations.ts";
 import { Reserve } from "./reserve.ts";
 import type { Tables } from "./tables.ts";
@@ -40,7 +41,7 @@ export async function openSqlite(file: string): Promise<Store> {
   createPrivately(file);
   const reserve = new Reserve(dirname(file));
   reserve.prepare();
-  const database = new Database(file);
+  const database = new (loadLibsql())(file);
   // NORMAL survives the death of any process. A power cut can cost the last commits, but damages nothing.
   database.exec(`pragma busy_timeout = ${LIMITS.ledgerBusyMs}; pragma synchronous = normal`);
   database.exec("pragma secure_delete = fast");

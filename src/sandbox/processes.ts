@@ -16,7 +16,8 @@ export interface ProcessInfo {
 
 function readProc(pid: number, file: string): string {
   try {
-    return readFileSync(`/proc/${pid}/${file}`, "latin1");
+    // Only for UTF-8 does Node read in one native call. What is looked for is ASCII.
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
   } catch {
     return "";
   }
@@ -24,7 +25,7 @@ function readProc(pid: number, file: string): string {
 
 function fromProc(pid: number): ProcessInfo | undefined {
   const stat = readProc(pid, "stat");
-  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 20);
   if (!stat || fields[0] === "Z") return undefined;
   return { pid, parent: Number(fields[1]), group: Number(fields[2]), started: fields[19] ?? "" };
 }

@@ -7,8 +7,6 @@ const cacheOf = (world: World) => join(world.data, "code-cache/run");
 
 test("compiled code is kept by the first run, privately, and then only read", async () => {
   const world = new World().scripted();
-  await world.gangway("sessions");
-  expect(existsSync(cacheOf(world))).toBe(false);
   expect((await world.play('say("one")')).text).toBe("one");
   const kept = statSync(cacheOf(world));
   expect(kept.mode & 0o777).toBe(0o600);
