@@ -18,19 +18,21 @@ export interface Campaign {
 
 export interface Report {
   rounds: (RoundResult & { round: number })[];
+  faults: { kind: string; stage?: string }[];
   landed: number;
   violations: string[];
 }
 
 export async function runCampaign(campaign: Campaign): Promise<Report> {
   const bed = await openTestbed(campaign.database, campaign.withoutFence === true);
-  const report: Report = { rounds: [], landed: 0, violations: [] };
+  const report: Report = { rounds: [], faults: [], landed: 0, violations: [] };
   let begun = 0;
   const lane = async () => {
     while (report.landed < campaign.faults && report.violations.length === 0) {
       const round = campaign.round ?? begun;
       const result = await new Round(bed, `s${begun++}`, planRound(campaign.seed, round, LEASE_MS)).play();
       report.rounds.push({ ...result, round });
+      report.faults.push(...result.faults);
       report.landed += result.faults.length;
       report.violations.push(...result.violations.map((text) => `round ${round}: ${text}`));
       campaign.onRound?.(report.landed);

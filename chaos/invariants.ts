@@ -57,7 +57,7 @@ function* nothingLost({ history, actors, steers, effects }: Evidence): Generator
     const [input] = events;
     if (input?.type !== "input" || !events.some((end) => end.type === "run.ended" && end.outcome === "completed"))
       continue;
-    const [task, call] = [/task-\d+/, /call-\d+/].map((pattern) => pattern.exec(input.text)?.[0]);
+    const [task, call] = [/(task|steer)-\d+/, /call-\d+/].map((pattern) => pattern.exec(input.text)?.[0]);
     if (count(effects, "received", task) === 0) yield `lost: run ${run} completed, but no agent had its prompt`;
     const last = events.findLast((event) => event.type === "permission.decided");
     if (last?.decision === "allow" && count(effects, "called", call) === 0)

@@ -2,7 +2,10 @@
 import { randomInt } from "node:crypto";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { type Report, runCampaign } from "./campaign.ts";
+import { runFleetCampaign } from "./fleet-campaign.ts";
 import { DATABASES } from "./testbed.ts";
+
+const SET_UPS = [...DATABASES, "fleet"] as const;
 
 const atLeast = (least: number) => (text: string) => {
   if (/^\d+$/.test(text) && Number(text) >= least) return Number(text);
@@ -12,7 +15,7 @@ const atLeast = (least: number) => (text: string) => {
 const { database: only, ...flags } = new Command("npm run chaos --")
   .option("--faults <count>", "how many faults must land on each database", atLeast(1), 1000)
   .option("--seed <number>", "decides every round's steps and faults", atLeast(0), randomInt(1e9))
-  .addOption(new Option("--database <name>", "only this one").choices(DATABASES))
+  .addOption(new Option("--database <name>", "only this one").choices(SET_UPS))
   .option("--lanes <count>", "how many sessions are at work at once", atLeast(1), 6)
   .option("--round <number>", "repeat only this round of the seed", atLeast(0))
   .option("--without-fence", "use a copy of the build with its epoch check cut out, which must fail")
@@ -26,20 +29,19 @@ function tally(names: string[]): string {
     .join("; ");
 }
 
-function summarize({ rounds }: Report): void {
-  const faults = rounds.flatMap((round) => round.faults);
+function summarize({ rounds, faults }: Report): void {
   const events = rounds.flatMap((round) => round.history);
   const sum = (key: "steers" | "replaced") => rounds.reduce((total, round) => total + round[key], 0);
-  const approvals = events.filter((event) => event.type === "permission.decided" && event.by === "command");
+  const approvals = events.filter((event) => event.type === "permission.decided" && /^(command|token:)/.test(event.by));
   console.log(`  faults: ${tally(faults.map(({ kind }) => kind))}`);
-  console.log(`  stages: ${tally(faults.map(({ stage }) => stage))}`);
+  console.log(`  stages: ${tally(faults.map(({ stage = "any" }) => stage))}`);
   console.log(`  runs: ${tally(events.flatMap((event) => (event.type === "run.ended" ? event.outcome : [])))}`);
   console.log(
     `  ${events.length} events, ${approvals.length} approvals, ${sum("steers")} steers, ${sum("replaced")} frozen holders replaced`,
   );
 }
 
-for (const database of only ? [only] : DATABASES) {
+for (const database of only ? [only] : SET_UPS) {
   const { faults, seed, lanes, round, withoutFence } = flags;
   const began = Date.now();
   console.log(`${database}, seed ${seed}`);
@@ -48,7 +50,8 @@ for (const database of only ? [only] : DATABASES) {
     if (Math.floor((landed * 10) / faults) > tenths) console.error(`  ${landed} of ${faults}`);
     tenths = Math.floor((landed * 10) / faults);
   };
-  const report = await runCampaign({ database, faults, seed, lanes, round, withoutFence, onRound });
+  const campaign = { faults, seed, lanes, round, withoutFence, onRound };
+  const report = await (database === "fleet" ? runFleetCampaign(campaign) : runCampaign({ ...campaign, database }));
   summarize(report);
   const seconds = Math.round((Date.now() - began) / 1000);
   console.log(
@@ -61,7 +64,7 @@ for (const database of only ? [only] : DATABASES) {
   console.log([...history, ...(failed?.trace ?? []), ...report.violations].join("\n"));
   const again = [
     `--database ${database} --seed ${seed}`,
-    failed && `--round ${failed.round}`,
+    failed && database !== "fleet" && `--round ${failed.round}`,
     withoutFence && "--without-fence",
   ];
   console.log(`To play it again: npm run chaos -- ${again.filter(Boolean).join(" ")}`);

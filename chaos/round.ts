@@ -7,7 +7,7 @@ import { type Effect, Effects } from "./effects.ts";
 import { violations } from "./invariants.ts";
 import type { Fault, Plan, Step } from "./plan.ts";
 import { Actor, leftovers, signalWithin } from "./processes.ts";
-import type { Testbed } from "./testbed.ts";
+import { historyOf, type Testbed } from "./testbed.ts";
 
 /** A process that freezes inside a commit keeps its lock, so its successor cannot be waited for without end. */
 const LONGEST_FREEZE_MS = 6000;
@@ -54,7 +54,7 @@ export class Round {
     const problems = (await this.#recover()) ? [] : ["wedged: the session completes no further run"];
     problems.push(...(await leftovers(this.#workspace)));
     this.#effects.close();
-    const history = await this.#history();
+    const history = await historyOf(this.bed.ledger, this.session);
     const actors = this.#actors;
     for (const { label, wedged, stderr, child } of actors) {
       if (wedged) problems.push(`wedged: ${label} did not end`);
@@ -183,14 +183,5 @@ export class Round {
     this.#actors.push(actor);
     this.#pending.push(actor.done);
     return actor;
-  }
-
-  async #history(): Promise<LedgerEvent[]> {
-    const history: LedgerEvent[] = [];
-    for (;;) {
-      const page = await this.bed.ledger.events(this.session, history.at(-1)?.seq ?? 0);
-      if (page.length === 0) return history;
-      history.push(...page);
-    }
   }
 }

@@ -12,6 +12,7 @@ import {
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { stringify } from "smol-toml";
+import type { LedgerEvent } from "../src/core/events.ts";
 import { Ledger } from "../src/ledger/ledger.ts";
 import { Postgres } from "../test/support/postgres.ts";
 
@@ -31,6 +32,7 @@ export interface Testbed {
   env: Record<string, string>;
   /** For reading only. */
   ledger: Ledger;
+  postgres: Postgres | undefined;
   close(): Promise<void>;
 }
 
@@ -55,12 +57,22 @@ export async function openTestbed(database: Database, withoutFence: boolean): Pr
     host: [join(ROOT, "chaos/host.mjs"), join(build, "index.js")],
     env: { PATH: "/usr/bin:/bin", HOME: home, GANGWAY_HOME: home },
     ledger,
+    postgres,
     async close() {
       await ledger.close();
       await postgres?.destroy();
       rmSync(folder, { recursive: true, force: true });
     },
   };
+}
+
+export async function historyOf(ledger: Ledger, session: string): Promise<LedgerEvent[]> {
+  const history: LedgerEvent[] = [];
+  for (;;) {
+    const page = await ledger.persist(() => ledger.events(session, history.at(-1)?.seq ?? 0));
+    if (page.length === 0) return history;
+    history.push(...page);
+  }
 }
 
 /** Cuts the epoch check out of the copy, to show that the test notices. */

@@ -285,6 +285,11 @@ export class Ledger {
     return reconnecting(this.store, read);
   }
 
+  /** Whether this error says that the database is away. */
+  isOutage(error: unknown): boolean {
+    return error instanceof Error && (this.store.isDisconnection?.(error) || this.isOutage(error.cause));
+  }
+
   #after(ms: number): RawBuilder<number> {
     return sql<number>`${this.now()} + ${Math.round(ms)}`;
   }

@@ -7,6 +7,7 @@ import { Bell } from "./bell.ts";
 import type { Store } from "./migrations.ts";
 import { DATABASE_NOW, Queue } from "./queue.ts";
 import type { Tables } from "./tables.ts";
+import { reconnecting } from "./writing.ts";
 
 const CONNECTIONS = 4;
 /** Any number serves that no other program on the database is likely to lock. */
@@ -37,7 +38,15 @@ export function poolFor(url: string, max: number): pg.Pool {
 
 export function openPostgres(url: string): Store {
   const pool = poolFor(url, CONNECTIONS);
-  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) });
+  const isDisconnection = (error: unknown): boolean => DISCONNECTED.test(textAt(error, "code") ?? messageOf(error));
+  let hasConnected = false;
+  pool.once("connect", () => {
+    hasConnected = true;
+  });
+  // So reads, too, wait out a restart. An address that has never answered is more likely wrong.
+  const connect = (): Promise<pg.PoolClient> =>
+    hasConnected ? reconnecting({ isDisconnection }, () => pool.connect()) : pool.connect();
+  const db = new Kysely<Tables>({ dialect: new PostgresDialect({ pool: { connect, end: () => pool.end() } }) });
   return {
     db,
     bell: new Bell(pool),
@@ -49,6 +58,6 @@ export function openPostgres(url: string): Store {
       return (await found.execute(db)).rows.length > 0;
     },
     lock: (tx) => sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(tx),
-    isDisconnection: (error) => DISCONNECTED.test(textAt(error, "code") ?? messageOf(error)),
+    isDisconnection,
   };
 }

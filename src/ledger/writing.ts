@@ -26,14 +26,18 @@ export class ClaimLost extends Error {
   }
 }
 
+/** The database has stayed out of reach for as long as Gangway waits. */
+class Outage extends Error {}
+
 /** A sleep or a restart of the database breaks connections. What is safe to repeat is then tried again. */
-export async function reconnecting<T>(store: Store, act: () => Promise<T>): Promise<T> {
+export async function reconnecting<T>(store: Pick<Store, "isDisconnection">, act: () => Promise<T>): Promise<T> {
   for (let deadline: number | undefined; ; await sleep(RECONNECT_MS)) {
     try {
       return await act();
     } catch (error) {
+      if (error instanceof Outage || !store.isDisconnection?.(error)) throw error;
       deadline ??= performance.now() + LIMITS.ledgerBusyMs;
-      if (!store.isDisconnection?.(error) || performance.now() >= deadline) throw error;
+      if (performance.now() >= deadline) throw new Outage(messageOf(error), { cause: error });
     }
   }
 }

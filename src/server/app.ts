@@ -1,8 +1,10 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Hono } from "hono";
 import { routePath } from "hono/route";
 import type { Logger } from "pino";
-import { ApiError, ERROR_TYPES } from "../core/api-error.ts";
+import { ApiError, ERROR_TYPES, RETRY_SECONDS } from "../core/api-error.ts";
 import { messageOf } from "../core/failure.ts";
+import { LIMITS } from "../core/limits.ts";
 import { redact } from "../core/redact.ts";
 import { a2aRoutes, agentCard } from "../fronts/a2a/routes.ts";
 import { agUiRoutes } from "../fronts/ag-ui/routes.ts";
@@ -22,6 +24,7 @@ import type { Streams } from "./streams.ts";
 export function createApp(hub: Hub, streams: Streams, metrics: Metrics, log: Logger): App {
   const app = new Hono<HttpEnv>();
   const explain = (error: unknown): ApiError => {
+    if (hub.engine.context.ledger.isOutage(error)) return new ApiError(503, "The database is away.", RETRY_SECONDS);
     const known = knownError(error);
     if (!known)
       log.error({ error: redact(error instanceof Error ? (error.stack ?? "") : messageOf(error)) }, "request failed");
@@ -33,10 +36,13 @@ export function createApp(hub: Hub, streams: Streams, metrics: Metrics, log: Log
   app.get("/readyz", async (call) => {
     const isReady =
       !hub.runner.isDraining &&
-      (await hub.engine.find("").then(
-        () => true,
-        () => false,
-      ));
+      (await Promise.race([
+        hub.engine.find("").then(
+          () => true,
+          () => false,
+        ),
+        sleep(LIMITS.backstopMs, false),
+      ]));
     return call.text(isReady ? "ok\n" : "not ready\n", isReady ? 200 : 503);
   });
 

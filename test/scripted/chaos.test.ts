@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { runCampaign } from "../../chaos/campaign.ts";
+import { runFleetCampaign } from "../../chaos/fleet-campaign.ts";
 import type { Plan } from "../../chaos/plan.ts";
 import { Round } from "../../chaos/round.ts";
 import { DATABASES, openTestbed } from "../../chaos/testbed.ts";
@@ -8,6 +9,12 @@ test.each(DATABASES)("the promises hold under seeded faults on %s", async (datab
   const { landed, violations } = await runCampaign({ database, seed: 1, faults: 10, lanes: 2 });
   expect(violations).toEqual([]);
   expect(landed).toBeGreaterThanOrEqual(10);
+});
+
+test("the promises hold under seeded faults in a fleet", async () => {
+  const { landed, violations } = await runFleetCampaign({ seed: 1, faults: 8, lanes: 2 });
+  expect(violations).toEqual([]);
+  expect(landed).toBeGreaterThanOrEqual(8);
 });
 
 test("a build without its fence is caught", async () => {

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse, stringify } from "smol-toml";
+import { onMachine } from "./machines.ts";
 import { ADMIN, Served } from "./server.ts";
 import { CLI, type Json, type Started, type World } from "./world.ts";
 
@@ -10,8 +11,8 @@ interface Machine {
 }
 
 /**
- * Servers and workers on the config of a world, each as if on a machine of its own: with its own host name and data
- * folder. So only a lease can tell that one has died. They share the database and the workspaces.
+ * Servers and workers on the config of a world, each as if on a machine of its own, with its own data folder.
+ * They share the database and the workspaces.
  */
 export class TestFleet {
   readonly workspaces: string;
@@ -47,10 +48,6 @@ export class TestFleet {
     mkdirSync(data, { recursive: true });
     writeFileSync(join(data, "config.toml"), stringify({ ...this.#settings, ...settings }));
     if (existsSync(join(world.data, "agents"))) symlinkSync(join(world.data, "agents"), join(data, "agents"));
-    const apart = ["--uts", ...(process.getuid?.() === 0 ? [] : ["--map-root-user"])];
-    const named = ["sh", "-c", 'hostname "$0" && exec "$@"', name];
-    return world.spawn("unshare", [...apart, ...named, process.execPath, CLI, ...args], {
-      env: { GANGWAY_HOME: data, ...env },
-    });
+    return world.spawn(...onMachine(name, process.execPath, CLI, ...args), { env: { GANGWAY_HOME: data, ...env } });
   }
 }

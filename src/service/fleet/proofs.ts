@@ -5,7 +5,7 @@ import type { AgentRow } from "../../catalog/row.ts";
 import { messageOf, Refusal } from "../../core/failure.ts";
 import { redact } from "../../core/redact.ts";
 import { OWN_LOGIN } from "../../core/selection.ts";
-import { admit, secretsOutside } from "../../runs/admission.ts";
+import { type Admission, admit, secretsOutside } from "../../runs/admission.ts";
 import type { Context } from "../../runs/context.ts";
 import { selectionFor } from "../../runs/request.ts";
 import { trial } from "../../runs/trial.ts";
@@ -50,8 +50,9 @@ export class Prover {
       const asked = selectionFor(context, { agent, provider });
       const needsModel = asked.provider && row.quirks?.managedNeedsModel;
       const selection = { ...asked, model: asked.model ?? (needsModel ? ANY_MODEL : undefined) };
+      let admission: Admission | undefined;
       try {
-        const admission = await admit(context, { selection, workspace }, signal);
+        admission = await admit(context, { selection, workspace }, signal);
         for (const key of secretsOutside(admission)) this.keys.add(key);
         let { versions } = admission;
         if (Object.keys(versions).length === 0) {
@@ -68,7 +69,7 @@ export class Prover {
         signal.throwIfAborted();
         unproved.push({ agent, provider, why: redact(messageOf(error)) });
         // Another credential would not bring a missing agent or tier.
-        if (!proved && !(error instanceof Refusal && error.about === "credential")) break;
+        if (!proved && !admission && !(error instanceof Refusal && error.about === "credential")) break;
       }
     }
     if (!proved) return;

@@ -1,0 +1,131 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { parse, stringify } from "smol-toml";
+import { onMachine } from "../test/support/machines.ts";
+import type { Random } from "./random.ts";
+import type { Testbed } from "./testbed.ts";
+
+export const TOKEN = "chaos";
+const LEASE_MS = 2000;
+const FAULTS = [
+  ...(["kill worker", "kill worker", "freeze worker", "freeze worker", "pause worker"] as const),
+  ...(["kill server", "kill server", "drain worker", "restart database", "crash database"] as const),
+];
+
+export type FleetFault = (typeof FAULTS)[number];
+
+/** One server or worker, on a machine of its own. */
+class Member {
+  url: string | undefined;
+  isFaulted = false;
+  child!: ChildProcess;
+
+  constructor(
+    readonly name: string,
+    private readonly args: string[],
+    private readonly bed: Testbed,
+    private readonly trouble: string[],
+  ) {}
+
+  /** As its supervisor would, this tries again while the database is away. */
+  async start(): Promise<void> {
+    const { cli, folder, env } = this.bed;
+    for (let isUp = false; !isUp; ) {
+      const child = spawn(...onMachine(this.name, process.execPath, cli, ...this.args), {
+        cwd: folder,
+        env: { ...env, GANGWAY_HOME: join(folder, this.name), GANGWAY_TOKEN: TOKEN },
+        stdio: ["ignore", "ignore", "pipe"],
+      });
+      this.child = child;
+      let said = "";
+      isUp = await new Promise<boolean>((resolve) => {
+        child.stderr.on("data", (text) => {
+          said += text;
+          if (/is serving at|is ready/.test(said)) resolve(true);
+        });
+        child.on("close", (code) => {
+          if (/^\s+at .*:\d+/m.test(said) || (isUp && code)) this.trouble.push(`crashed: ${this.name}: ${said}`);
+          resolve(false);
+        });
+      });
+      this.url = /serving at (\S+)/.exec(said)?.[1];
+    }
+  }
+
+  async stop(signal: NodeJS.Signals): Promise<void> {
+    if (this.child.kill(signal)) await once(this.child, "exit");
+  }
+}
+
+/** Two servers and three workers on the testbed's PostgreSQL, and all that can be done to them. */
+export class FleetBed {
+  readonly trouble: string[] = [];
+  readonly #servers: Member[];
+  readonly #workers: Member[];
+  #databaseIsFaulted = false;
+
+  constructor(private readonly bed: Testbed) {
+    const settings = {
+      ...parse(readFileSync(join(bed.env.GANGWAY_HOME ?? "", "config.toml"), "utf8")),
+      ...{ workspaces: join(bed.folder, "volume"), lease_seconds: LEASE_MS / 1000, idle_seconds: 3 },
+      serve: { max_agents: 2, agents: ["steers", "queues"], drain_seconds: 10 },
+    };
+    const member = (name: string, ...args: string[]) => {
+      mkdirSync(join(bed.folder, name));
+      writeFileSync(join(bed.folder, name, "config.toml"), stringify(settings));
+      return new Member(name, args, bed, this.trouble);
+    };
+    this.#servers = ["a", "b"].map((name) => member(name, "serve", "--no-worker", "--port", "0"));
+    this.#workers = ["x", "y", "z"].map((name) => member(name, "worker"));
+  }
+
+  /** Some of them may lead nowhere. */
+  get urls(): string[] {
+    return this.#servers.flatMap(({ url }) => url ?? []);
+  }
+
+  async start(): Promise<void> {
+    await Promise.all([...this.#servers, ...this.#workers].map((member) => member.start()));
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([...this.#servers, ...this.#workers].map((member) => member.stop("SIGTERM")));
+  }
+
+  /** Begins a fault, unless its victim is under one. `over` resolves once it has been mended. */
+  strike(random: Random): { kind: FleetFault; over: Promise<void> } | undefined {
+    const kind = random.pick(FAULTS);
+    const victim = random.pick(kind.endsWith("server") ? this.#servers : this.#workers);
+    const lengthMs = random.below(LEASE_MS / 2);
+    if (kind.endsWith("database"))
+      return this.#databaseIsFaulted ? undefined : { kind, over: this.#restartDatabase(kind, lengthMs) };
+    return victim.isFaulted ? undefined : { kind, over: this.#hurt(victim, kind, lengthMs) };
+  }
+
+  async #restartDatabase(kind: FleetFault, lengthMs: number): Promise<void> {
+    this.#databaseIsFaulted = true;
+    await this.bed.postgres?.stop(kind.startsWith("crash") ? "crash" : "clean");
+    await sleep(lengthMs / 2);
+    await this.bed.postgres?.start();
+    // Some work has to get done in between.
+    await sleep(LEASE_MS);
+    this.#databaseIsFaulted = false;
+  }
+
+  async #hurt(victim: Member, kind: FleetFault, lengthMs: number): Promise<void> {
+    victim.isFaulted = true;
+    if (/^(kill|drain)/.test(kind)) {
+      await victim.stop(kind.startsWith("kill") ? "SIGKILL" : "SIGTERM");
+      await victim.start();
+    } else {
+      victim.child.kill("SIGSTOP");
+      // A freeze outlasts the lease and the next look for it.
+      await sleep(lengthMs + (kind.startsWith("freeze") ? 2 * LEASE_MS : 0));
+      victim.child.kill("SIGCONT");
+    }
+    victim.isFaulted = false;
+  }
+}
