@@ -17,7 +17,7 @@ import { Ledger } from "../src/ledger/ledger.ts";
 import { Postgres } from "../test/support/postgres.ts";
 
 const ROOT = resolve(import.meta.dirname, "..");
-const EPOCH_CHECK = /, row\("epoch", "=", epoch\d*\)/;
+const EPOCH_CHECK = /,\s*row\("epoch", "=", epoch[$\d]*\)/;
 
 export const DATABASES = ["sqlite", "postgres"] as const;
 export type Database = (typeof DATABASES)[number];
