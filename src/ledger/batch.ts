@@ -5,8 +5,9 @@ import type { Selection } from "../core/selection.ts";
 import { changeMemory, type MemoryChanges } from "./memory.ts";
 import type { Job } from "./queue.ts";
 import type { Tables } from "./tables.ts";
+import { advanceSession, insertEvent } from "./turn-queries.ts";
 import { changeWork, trackEvent, type WorkChanges } from "./work.ts";
-import { type Claim, ClaimLost, fence } from "./writing.ts";
+import { type Claim, ClaimLost } from "./writing.ts";
 
 // Six values a row, far below either database's limit on parameters.
 const ROWS_PER_INSERT = 500;
@@ -59,22 +60,17 @@ export function rowsOf({ claim: { session }, drafts, now }: Batch, afterSeq: num
 /** The epoch is checked in the same transaction, so a stale holder writes nothing. */
 export async function writeBatch(tx: Kysely<Tables>, batch: Batch, changes: Changes): Promise<Appended> {
   const { claim, drafts, commit, now } = batch;
-  const { session } = claim;
-  let advance = tx
-    .updateTable("sessions")
-    .set((row) => ({
-      last_seq: row("last_seq", "+", drafts.length),
-      last_commit: commit,
-      ...(drafts.length > 0 && { updated_at: now }),
-      ...(changes.session && { ...changes.session, selection: JSON.stringify(changes.session.selection) }),
-      ...(changes.grants && { grants: JSON.stringify(changes.grants) }),
-      ...(changes.release && { holder: null }),
-    }))
-    .where(fence(claim))
-    .where("last_commit", "!=", commit);
-  if (changes.ifUnheldAt !== undefined)
-    advance = advance.where("holder", "is", null).where("last_commit", "=", changes.ifUnheldAt);
-  const [head] = await advance.returning("last_seq").execute();
+  const { session, key, epoch } = claim;
+  const advanced = await advanceSession(tx, {
+    ...{ session, key, epoch, commit, count: drafts.length },
+    updated_at: drafts.length > 0 ? now : undefined,
+    workspace: changes.session?.workspace,
+    selection: changes.session && JSON.stringify(changes.session.selection),
+    grants: changes.grants && JSON.stringify(changes.grants),
+    holder: changes.release ? null : undefined,
+    ifUnheldAt: changes.ifUnheldAt,
+  });
+  const [head] = advanced.rows;
   if (!head) {
     // An earlier try may have landed, with only its answer lost.
     const query = tx.selectFrom("sessions").select("last_seq").where("name", "=", session);
@@ -84,7 +80,8 @@ export async function writeBatch(tx: Kysely<Tables>, batch: Batch, changes: Chan
   }
   const appended = numbered(batch, head.last_seq);
   const rows = rowsOf(batch, head.last_seq - drafts.length);
-  while (rows.length > 0) await tx.insertInto("events").values(rows.splice(0, ROWS_PER_INSERT)).execute();
+  while (rows.length > 1) await tx.insertInto("events").values(rows.splice(0, ROWS_PER_INSERT)).execute();
+  if (rows[0]) await insertEvent(tx, rows[0]);
   for (const event of appended.events) await trackEvent(tx, event);
   await changeWork(tx, session, changes);
   await changeMemory(tx, session, changes);

@@ -15,6 +15,7 @@ import type { Queue } from "./queue.ts";
 import { Registry } from "./registry.ts";
 import { Signals } from "./signals.ts";
 import { isStorable, type Tables } from "./tables.ts";
+import { type LeaseQueries, leaseQueries, selectLaunches } from "./turn-queries.ts";
 import { Work } from "./work.ts";
 import { Workers } from "./workers.ts";
 import { type Claim, ClaimLost, fence, persevere, reconnecting } from "./writing.ts";
@@ -62,6 +63,7 @@ export class Ledger {
   onStored: ((events: LedgerEvent[]) => void) | undefined;
 
   readonly #pieces: GroupCommit<Pieces, boolean>;
+  readonly #leases: LeaseQueries;
   private readonly db: Kysely<Tables>;
 
   private readonly now: () => RawBuilder<number>;
@@ -69,8 +71,8 @@ export class Ledger {
   private constructor(readonly store: Store) {
     const { db, bell, queue, clock, mark = () => "?" } = store;
     this.db = db;
-    // SQLite's processes share one machine, and its clock.
-    this.now = () => clock ?? sql<number>`${Date.now()}`;
+    this.now = () => clock;
+    this.#leases = leaseQueries(clock);
     this.bell = bell;
     this.queue = queue;
     this.work = new Work(db, this.now);
@@ -105,8 +107,7 @@ export class Ledger {
 
   async session(name: string): Promise<SessionRecord | undefined> {
     if (!isStorable(name)) return undefined;
-    const query = this.db.selectFrom("sessions").selectAll().select(this.now().as("now"));
-    const row = await query.where("name", "=", name).executeTakeFirst();
+    const [row] = (await this.#leases.selectSession(this.db, { session: name })).rows;
     return row && toSession(row);
   }
 
@@ -156,17 +157,10 @@ export class Ledger {
 
   /** Takes the next epoch, unless anyone has taken, renewed or used the claim since `seen` was read. */
   async claim(seen: SessionRecord, holder: string, leaseMs: number): Promise<Claim | undefined> {
-    const epoch = seen.epoch + 1;
-    const update = this.db
-      .updateTable("sessions")
-      .set({ epoch, holder, held_until: this.#after(leaseMs) })
-      .where("name", "=", seen.name)
-      .where("key", "=", seen.key)
-      .where("epoch", "=", seen.epoch)
-      .where("held_until", "=", seen.heldUntil)
-      .where("last_commit", "=", seen.lastCommit);
-    const { numUpdatedRows } = await this.#write(() => update.executeTakeFirst());
-    return numUpdatedRows > 0 ? { session: seen.name, key: seen.key, epoch } : undefined;
+    const { name: session, key, epoch, heldUntil, lastCommit } = seen;
+    const bid = { session, key, epoch, heldUntil, lastCommit, holder, leaseMs: Math.round(leaseMs) };
+    const { numAffectedRows } = await this.#write(() => this.#leases.takeNextEpoch(this.db, bid));
+    return numAffectedRows ? { session, key, epoch: epoch + 1 } : undefined;
   }
 
   async renew(claim: Claim, leaseMs: number): Promise<void> {
@@ -266,9 +260,8 @@ export class Ledger {
   }
 
   /** One session's, or all. */
-  launches(session?: string): Promise<LaunchRecord[]> {
-    const query = this.db.selectFrom("launches").selectAll();
-    return (session === undefined ? query : query.where("session", "=", session)).execute();
+  async launches(session?: string): Promise<LaunchRecord[]> {
+    return (await selectLaunches(this.db, { session })).rows;
   }
 
   /** For a process that belongs to no session. Any other is added under its session's claim. */

@@ -1,6 +1,7 @@
 import type { Kysely } from "kysely";
 import type { JsonObject } from "../core/json.ts";
 import type { Tables } from "./tables.ts";
+import { putConversation, putState } from "./turn-queries.ts";
 
 /** What one agent has of a session. */
 export interface Conversation {
@@ -59,12 +60,9 @@ export class Memory {
 }
 
 export async function changeMemory(tx: Kysely<Tables>, session: string, changes: MemoryChanges): Promise<void> {
-  const put = (table: "conversations" | "states", agent: string, value: object): Promise<unknown> => {
-    const data = JSON.stringify(value);
-    const insert = tx.insertInto(table).values({ session, agent, data });
-    return insert.onConflict((conflict) => conflict.columns(["session", "agent"]).doUpdateSet({ data })).execute();
-  };
-  if (changes.conversation) await put("conversations", changes.conversation.agent, changes.conversation);
+  const { conversation } = changes;
+  if (conversation)
+    await putConversation(tx, { session, agent: conversation.agent, data: JSON.stringify(conversation) });
   if (!changes.state) return;
 
   const { files, ...state } = changes.state;
@@ -73,5 +71,5 @@ export async function changeMemory(tx: Kysely<Tables>, session: string, changes:
   const stale = tx.deleteFrom("state_files").where("session", "=", session).where("agent", "=", agent);
   await (unchanged.length > 0 ? stale.where("path", "not in", unchanged) : stale).execute();
   for (const [path, data] of files) await tx.insertInto("state_files").values({ session, agent, path, data }).execute();
-  await put("states", agent, state);
+  await putState(tx, { session, agent, data: JSON.stringify(state) });
 }

@@ -65,8 +65,8 @@ export interface Store {
   db: Kysely<Tables>;
   bell?: Bell;
   queue?: Queue;
-  /** The time by which leases run, where the database has a clock of its own. */
-  clock?: RawBuilder<number>;
+  /** The time by which leases run, in milliseconds since 1970. */
+  clock: RawBuilder<number>;
   /** How SQL names a parameter by its number, unless that is `?`. */
   mark?(at: number): string;
   hasFormat(db: Kysely<Tables>): Promise<boolean>;

@@ -60,6 +60,7 @@ export async function openSqlite(file: string): Promise<Store> {
   const dialect = Object.assign(new SqliteDialect(config), { createDriver: () => new TurnTakingDriver(config) });
   return {
     db: new Kysely<Tables>({ dialect }),
+    clock: sql<number>`cast(round(unixepoch('subsec') * 1000) as integer)`,
     hasFormat: async (db) => (await sql`select 1 from sqlite_master where name = 'format'`.execute(db)).rows.length > 0,
     // Every transaction here begins with the write lock.
     lock: async () => {},

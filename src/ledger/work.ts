@@ -4,6 +4,7 @@ import type { LedgerEvent, Outcome, PermissionAsked, PermissionDecided, SteerMod
 import type { JsonObject } from "../core/json.ts";
 import { countUsage } from "./registry.ts";
 import { isStorable, type Tables } from "./tables.ts";
+import { insertInput, insertRun, selectMessages, selectOpenRuns, setFirstTitle, updateRun } from "./turn-queries.ts";
 
 const TITLE_CHARS = 120;
 
@@ -74,8 +75,7 @@ export class Work {
   /** Runs that have not ended, in one session or in all. */
   async openRuns(session?: string): Promise<OpenRun[]> {
     if (!isStorable(session)) return [];
-    const query = this.db.selectFrom("runs").selectAll().where("outcome", "is", null);
-    const rows = await (session === undefined ? query : query.where("session", "=", session)).execute();
+    const { rows } = await selectOpenRuns(this.db, { session });
     return rows.map(({ id, session, first_seq, prompted, crashes, terms, resumes, task }) => {
       const facts = { id, session, firstSeq: first_seq, prompted: prompted === 1, crashes, resumes, task };
       return { ...facts, terms: JSON.parse(terms ?? "{}") };
@@ -150,8 +150,7 @@ export class Work {
   }
 
   async messages(session: string): Promise<PendingMessage[]> {
-    const query = this.db.selectFrom("messages").select(["id", "position", "state", "data"]);
-    const rows = await query.where("session", "=", session).orderBy("position").execute();
+    const { rows } = await selectMessages(this.db, { session });
     return rows.map(({ id, data, ...row }) => ({ id: JSON.parse(id), ...row, ...JSON.parse(data) }));
   }
 }
@@ -164,23 +163,19 @@ export async function trackEvent(tx: Kysely<Tables>, event: LedgerEvent): Promis
     await tx.deleteFrom("messages").where("session", "=", session).where("id", "=", JSON.stringify(event.id)).execute();
   }
   if (event.type === "input" && event.id) {
-    await tx
-      .insertInto("inputs")
-      .values({ session, id: event.id, seq })
-      .onConflict((conflict) => conflict.doNothing())
-      .execute();
+    await insertInput(tx, { session, id: event.id, seq });
   } else if (event.type === "usage") {
     await countUsage(tx, session, event.inputTokens + event.cachedReadTokens, event.outputTokens);
   }
   if (!run) return;
   if (event.type === "input" && event.delivery === "prompt") {
-    await tx.insertInto("runs").values({ id: run, session, first_seq: seq, prompted: 0, crashes: 0 }).execute();
+    await insertRun(tx, { id: run, session, first_seq: seq });
     const title = JSON.stringify(event.text.trim().slice(0, TITLE_CHARS).split("\n")[0]);
-    await tx.updateTable("sessions").set({ title }).where("name", "=", session).where("title", "is", null).execute();
+    await setFirstTitle(tx, { session, title });
   } else if (event.type === "run.started") {
-    await tx.updateTable("runs").set({ prompted: 1 }).where("id", "=", run).execute();
+    await updateRun(tx, { id: run, prompted: 1 });
   } else if (event.type === "run.ended") {
-    await tx.updateTable("runs").set({ outcome: event.outcome, terms: null }).where("id", "=", run).execute();
+    await updateRun(tx, { id: run, outcome: event.outcome, terms: null });
   } else if (event.type === "permission.asked" && event.expiresAt) {
     const ticket = { id: event.ticket, session, run, seq, expires_at: Date.parse(event.expiresAt) };
     await tx.insertInto("tickets").values(ticket).execute();
@@ -193,7 +188,7 @@ export async function changeWork(tx: Kysely<Tables>, session: string, { run, mes
   if (run) {
     const { id, terms, crashes, resumes } = run;
     const values = { terms: terms && JSON.stringify(terms), crashes, ...(resumes && { resumes, prompted: 0 }) };
-    await tx.updateTable("runs").set(values).where("id", "=", id).execute();
+    await updateRun(tx, { id, ...values });
   }
   for (const { id, position, state, ...rest } of messages ?? []) {
     await tx
