@@ -90,10 +90,7 @@ export class Registry {
 
   /** One page of names, newest first: of one owner's sessions, or of all. */
   async sessionNames(owner: string | undefined, limit: number, offset: number): Promise<string[]> {
-    let query = this.db.selectFrom("sessions").leftJoin("served", "served.session", "sessions.name").select("name");
-    if (owner !== undefined) query = query.where("owner", "=", owner);
-    const rows = await query.orderBy("created_at", "desc").orderBy("name").limit(limit).offset(offset).execute();
-    return rows.map(({ name }) => name);
+    return (await this.survey.newest({ owner }, limit, offset)).map(({ name }) => name);
   }
 
   async openRunCount(owner: string): Promise<number> {

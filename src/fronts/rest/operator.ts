@@ -46,6 +46,11 @@ export function operatorRoutes(api: Api, hub: Hub): void {
     },
   );
 
+  api.json("get", "/workers", { summary: "The live workers", gives: shape.listOf(shape.worker) }, async (call) => {
+    requireAdmin(call);
+    return { data: await hub.workers() };
+  });
+
   const checkup = new Checkup(hub, () => checkLaunchers(context));
   api.json("get", "/doctor", { summary: "The doctor's last findings", gives: shape.checkup }, async (call) => {
     requireAdmin(call);

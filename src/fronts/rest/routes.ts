@@ -4,6 +4,7 @@ import { ApiError, ERROR_TYPES } from "../../core/api-error.ts";
 import { textBlock } from "../../core/content.ts";
 import type { LedgerEvent } from "../../core/events.ts";
 import { LIMITS } from "../../core/limits.ts";
+import { describeRule } from "../../core/rules.ts";
 import type { Found, Hub, Ticket } from "../../service/hub/hub.ts";
 import { Listing } from "../../service/hub/listing.ts";
 import { offeredModels } from "../../service/hub/offers.ts";
@@ -102,6 +103,7 @@ export function restRoutes(app: App, hub: Hub): void {
         [...files, textBlock(body.text)],
         call.req.header("idempotency-key"),
         body.mode,
+        body.agent,
       );
     },
   );
@@ -117,7 +119,7 @@ export function restRoutes(app: App, hub: Hub): void {
     { summary: "Withdraws a queued message", gives: shape.nothing },
     async (call) => {
       if (await runner.withdraw(await named(call), call.req.param("message") ?? "")) return {};
-      throw new ApiError(409, "That message is not in this server's queue. The agent may have it already.");
+      throw new ApiError(409, "That message is not in the queue. The agent may have it already.");
     },
   );
   api.json(
@@ -191,11 +193,15 @@ export function restRoutes(app: App, hub: Hub): void {
   api.json(
     "get",
     "/tickets",
-    { summary: "The tickets that wait", query: shape.inSession, gives: shape.listOf(shape.ticket) },
+    { summary: "The tickets that wait", query: shape.inSession, gives: shape.listOf(shape.waitingTicket) },
     async (call, { query }) => {
       const session =
         query.session === undefined ? undefined : (await directory.require(call.var.caller, query.session)).name;
-      return { data: (await hub.tickets(call.var.caller, session)).map(shown) };
+      const data = (await hub.tickets(call.var.caller, session)).map(async (ticket) => ({
+        ...shown(ticket),
+        grants: (await hub.grantsFor(ticket)).map(describeRule),
+      }));
+      return { data: await Promise.all(data) };
     },
   );
   api.json(
@@ -205,7 +211,7 @@ export function restRoutes(app: App, hub: Hub): void {
     async (call, { body }) => {
       const ticket = await hub.ticket(call.var.caller, call.req.param("id") ?? "");
       call.set("session", ticket.session);
-      await hub.answer(call.var.caller, ticket, body.approved, body.reason);
+      await hub.answer(call.var.caller, ticket, body.approved, body.reason, body.forSession);
       return shown(await hub.ticket(call.var.caller, ticket.ticket));
     },
   );

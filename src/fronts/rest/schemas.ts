@@ -104,6 +104,7 @@ export const newMessage = z.strictObject({
     .array(z.strictObject({ name: z.string().optional(), mimeType: z.string(), data: z.string().describe("base64") }))
     .default([]),
   mode: z.enum(["queue", "steer"]).default("queue").describe("For a message that comes during a turn"),
+  agent: z.string().optional().describe("A selector: hands the session over, from this message on"),
 });
 
 export const queued = z.object({ id: z.string(), text: z.string(), mode: z.enum(["queue", "steer"]) });
@@ -153,6 +154,25 @@ export const checkup = z.object({
   findings: z.array(z.object({ subject: z.string(), status: z.enum(["ok", "skipped", "failed"]), detail: z.string() })),
 });
 
+export const worker = z.object({
+  id: z.string(),
+  host: z.string(),
+  pid: z.int(),
+  startedAt: z.iso.datetime(),
+  capacity: z.int(),
+  free: z.int(),
+  isDraining: z.boolean(),
+  agents: z.array(
+    z.object({
+      agent: z.string(),
+      tier: z.string(),
+      versions: z.record(z.string(), z.string()),
+      providers: z.array(z.string()),
+    }),
+  ),
+  unproved: z.array(z.object({ agent: z.string(), provider: z.string(), why: z.string() })),
+});
+
 export const ticket = z.object({
   ticket: z.string(),
   session: z.string(),
@@ -165,4 +185,12 @@ export const ticket = z.object({
   decision: z.enum(["allow", "deny", "cancelled"]).nullable(),
 });
 
-export const answer = z.strictObject({ approved: z.boolean(), reason: z.string().optional() });
+export const waitingTicket = ticket.extend({
+  grants: z.array(z.string()).describe("What `forSession` would allow. With none, that is not on offer"),
+});
+
+export const answer = z.strictObject({
+  approved: z.boolean(),
+  reason: z.string().optional(),
+  forSession: z.boolean().optional().describe("Also allows calls like it for the rest of the session"),
+});

@@ -1,0 +1,77 @@
+import { LogOut, SearchX, WifiOff } from "lucide-react";
+import { lazy, type ReactNode, Suspense, useSyncExternalStore } from "react";
+import { Link } from "wouter";
+import { usePathname } from "wouter/use-browser-location";
+import { credentials } from "./api/client.ts";
+import { useChanges, useTickets } from "./api/queries.ts";
+import { signOut } from "./api/sign-in.ts";
+import { ApprovalsPage } from "./pages/approvals.tsx";
+import { SessionPage } from "./pages/session.tsx";
+import { SessionsPage } from "./pages/sessions.tsx";
+import { SetupPage } from "./pages/setup.tsx";
+import { SignInPage } from "./pages/sign-in.tsx";
+import { Logo } from "./parts/badges.tsx";
+import { Boundary, Empty, Loading, Problem } from "./parts/states.tsx";
+import { ThemeButton } from "./parts/theme.tsx";
+
+const PAGES = [
+  { path: "/", name: "Sessions", Page: SessionsPage },
+  { path: "/approvals", name: "Approvals", Page: ApprovalsPage },
+  // Its charts are a third of all the code.
+  { path: "/usage", name: "Usage", Page: lazy(() => import("./pages/usage.tsx")) },
+  { path: "/setup", name: "Set-up", Page: SetupPage },
+];
+
+export function App(): ReactNode {
+  const { token, trouble } = useSyncExternalStore(credentials.subscribe, credentials.get);
+  return token ? <Shell key={token} /> : <SignInPage trouble={trouble} />;
+}
+
+function Page({ path }: { path: string }): ReactNode {
+  const session = /^\/sessions\/([^/]+)$/.exec(path)?.[1];
+  if (session) return <SessionPage id={decodeURIComponent(session)} />;
+  const page = PAGES.find((one) => one.path === path);
+  return page ? <page.Page /> : <Empty icon={SearchX} title="There is no such page" />;
+}
+
+function Shell(): ReactNode {
+  const path = usePathname();
+  const isUp = useChanges();
+  const waiting = useTickets().data?.length ?? 0;
+  const section = path.startsWith("/sessions/") ? "/" : path;
+  const broken = <Problem error={{ message: "This page cannot be shown." }} retry={() => location.reload()} />;
+  return (
+    <>
+      <header className="top">
+        <Link href="/" className="brand" aria-label="Gangway">
+          <Logo />
+          <span>Gangway</span>
+        </Link>
+        <nav aria-label="Pages">
+          {PAGES.map(({ path, name }) => (
+            <Link key={path} href={path} aria-current={path === section ? "page" : undefined}>
+              {name}
+              {path === "/approvals" && waiting > 0 && <span className="count">{waiting}</span>}
+            </Link>
+          ))}
+        </nav>
+        <ThemeButton />
+        <button type="button" className="icon" aria-label="Sign out" title="Sign out" onClick={signOut}>
+          <LogOut />
+        </button>
+      </header>
+      {!isUp && (
+        <p className="offline" role="alert">
+          <WifiOff /> Offline. Reconnecting to the server…
+        </p>
+      )}
+      <main>
+        <Boundary key={path} fallback={broken}>
+          <Suspense fallback={<Loading />}>
+            <Page path={path} />
+          </Suspense>
+        </Boundary>
+      </main>
+    </>
+  );
+}

@@ -1,0 +1,112 @@
+import { useMutation } from "@tanstack/react-query";
+import { ShieldQuestion } from "lucide-react";
+import { type ReactNode, useEffect, useState } from "react";
+import { api } from "../api/client.ts";
+import { useCaller, useSession } from "../api/queries.ts";
+import type { Ticket } from "../api/types.ts";
+import { useKeys } from "../parts/keys.ts";
+import { Problem } from "../parts/states.tsx";
+import { moment, spelledOut } from "../text/format.ts";
+import { CallBody } from "./call-body.tsx";
+import { commandOf, labelOf } from "./facts.ts";
+
+/** A tap or a key that was meant for the ticket before must not answer the one that takes its place. */
+const ARMING_MS = 400;
+
+interface Answer {
+  approved: boolean;
+  forSession?: boolean;
+  reason?: string;
+}
+
+/** Give it the ticket's id as its key. */
+export function TicketCard({ ticket, onAnswered }: { ticket: Ticket; onAnswered?(): void }): ReactNode {
+  const { call, host, needsPerson, grants = [] } = ticket;
+  const workspace = useSession(ticket.session).data?.workspace;
+  const isAdmin = useCaller().data?.isAdmin;
+  const [isArmed, setIsArmed] = useState(false);
+  const [reason, setReason] = useState<string>();
+  const answer = useMutation({
+    mutationFn: (body: Answer) => api(`/tickets/${ticket.ticket}/answer`, { method: "POST", body }),
+    onSuccess: onAnswered,
+  });
+  useEffect(() => {
+    const timer = setTimeout(() => setIsArmed(true), ARMING_MS);
+    return () => clearTimeout(timer);
+  }, []);
+
+  const isReady = isArmed && !answer.isPending && !answer.isSuccess;
+  const mayApprove = isReady && reason === undefined && (!host || isAdmin);
+  const hasGrants = !host && grants.length > 0;
+  const approve = (): void => answer.mutate({ approved: true });
+  const approveForSession = (): void => answer.mutate({ approved: true, forSession: true });
+  const deny = (): void => setReason("");
+  useKeys({
+    a: mayApprove && approve,
+    s: mayApprove && hasGrants && approveForSession,
+    d: isReady && deny,
+  });
+
+  return (
+    <section className="ticket" aria-label="Approval">
+      <header>
+        <ShieldQuestion />
+        <h2>{commandOf(call) ? "Run this command?" : spelledOut(labelOf(call))}</h2>
+        <span className="quiet" title={`It expires ${moment(ticket.expiresAt)}`}>
+          {ticket.ticket}
+        </span>
+      </header>
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, and the keyboard must reach it */}
+      <div className="ticket-body" tabIndex={0}>
+        {needsPerson && <p className="quiet">It needs a person: {needsPerson}</p>}
+        <CallBody call={call} workspace={workspace} inFull />
+      </div>
+      <footer>
+        {answer.error && <Problem error={answer.error} />}
+        {reason === undefined ? (
+          <div className="actions">
+            <button type="button" className="primary" disabled={!mayApprove} onClick={approve} aria-keyshortcuts="a">
+              {host ? "Allow for the session" : "Approve once"} <kbd aria-hidden>A</kbd>
+            </button>
+            {hasGrants && (
+              <button type="button" disabled={!mayApprove} onClick={approveForSession} aria-keyshortcuts="s">
+                For the session <kbd aria-hidden>S</kbd>
+              </button>
+            )}
+            <button type="button" className="danger" disabled={!isReady} onClick={deny} aria-keyshortcuts="d">
+              Deny <kbd aria-hidden>D</kbd>
+            </button>
+          </div>
+        ) : (
+          <form
+            className="actions"
+            onKeyDown={({ key }) => key === "Escape" && setReason(undefined)}
+            onSubmit={(event) => {
+              event.preventDefault();
+              answer.mutate({ approved: false, reason: reason.trim() || undefined });
+            }}
+          >
+            <input
+              // biome-ignore lint/a11y/noAutofocus: it appears because the person has asked for it
+              autoFocus
+              aria-label="Reason"
+              placeholder="Why not? (optional)"
+              value={reason}
+              onChange={({ target }) => setReason(target.value)}
+            />
+            <button type="submit" className="danger" disabled={!isReady}>
+              Deny
+            </button>
+            <button type="button" onClick={() => setReason(undefined)}>
+              Back
+            </button>
+          </form>
+        )}
+        {hasGrants && reason === undefined && (
+          <p className="quiet grants">For the session: {spelledOut(grants.join("; "))}</p>
+        )}
+        {host && isAdmin === false && <p className="quiet">Only an admin can allow a host.</p>}
+      </footer>
+    </section>
+  );
+}

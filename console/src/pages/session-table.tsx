@@ -1,0 +1,70 @@
+import type { ReactNode } from "react";
+import { Virtuoso } from "react-virtuoso";
+import { Link } from "wouter";
+import { sessionPath } from "../api/client.ts";
+import type { Hit, Session } from "../api/types.ts";
+import { Ago, State } from "../parts/badges.tsx";
+import { useKeys } from "../parts/keys.ts";
+import { agentName, compact, inAndOut, originName, totalOf } from "../text/format.ts";
+
+/** Short enough to keep the match in sight on a phone. */
+const LEAD_CHARS = 32;
+
+export type Line = Partial<Hit> & { session: Session };
+
+function SessionLine({ session, seq, excerpt }: Line): ReactNode {
+  const { id, title, runtime, tokens } = session;
+  return (
+    <Link className="line" href={sessionPath(id) + (seq ? `?at=${seq}` : "")}>
+      <span className="name">
+        <b>{id}</b> {title}
+      </span>
+      <State state={session.state} />
+      <span className="agent">
+        {agentName(runtime)} <span className="quiet">{session.model ?? session.lastModel}</span>
+      </span>
+      <span className="origin">{originName(session.origin)}</span>
+      <span className="number" title={inAndOut(tokens)}>
+        {totalOf(tokens) > 0 ? compact(totalOf(tokens)) : "–"}
+      </span>
+      <Ago at={session.updatedAt} />
+      {excerpt && Boolean(seq) && (
+        <span className="excerpt">
+          {excerpt[0].length > LEAD_CHARS ? `…${excerpt[0].slice(-LEAD_CHARS).replace(/^\S*\s/, "")}` : excerpt[0]}
+          <mark>{excerpt[1]}</mark>
+          {excerpt[2]}
+        </span>
+      )}
+    </Link>
+  );
+}
+
+function step(by: number): void {
+  const lines = [...document.querySelectorAll<HTMLElement>("a.line")];
+  lines[Math.max(0, lines.indexOf(document.activeElement as HTMLElement) + by)]?.focus();
+}
+
+export function SessionTable({ lines, onEnd }: { lines: Line[]; onEnd(): void }): ReactNode {
+  useKeys({ j: () => step(1), k: () => step(-1) });
+  return (
+    <div className="lines">
+      <div className="line heading" aria-hidden>
+        <span>Session</span>
+        <span>State</span>
+        <span>Agent and model</span>
+        <span>Origin</span>
+        <span className="number">Tokens</span>
+        <span className="number">Last active</span>
+      </div>
+      <Virtuoso
+        role="region"
+        aria-label="Sessions"
+        data={lines}
+        increaseViewportBy={300}
+        computeItemKey={(_, { session }) => session.id}
+        itemContent={(_, line) => <SessionLine {...line} />}
+        endReached={onEnd}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,179 @@
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { ChartColumn } from "lucide-react";
+import type { ReactNode } from "react";
+import { Bar, BarChart, CartesianGrid, Tooltip, XAxis, YAxis } from "recharts";
+import { api } from "../api/client.ts";
+import type { Usage } from "../api/types.ts";
+import { useChoices } from "../parts/address.ts";
+import { Empty, Loaded } from "../parts/states.tsx";
+import { useTitle } from "../parts/title.ts";
+import { agentName, compact, totalOf } from "../text/format.ts";
+
+type Row = Usage["data"][number];
+type Measure = (row: Row) => number;
+
+const PERIODS = [7, 30, 90];
+const SERIES = 7;
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
+const CHARTS: Record<string, Measure> = {
+  Tokens: totalOf,
+  Runs: ({ runs }) => runs,
+  Failures: ({ failures }) => failures,
+};
+const COLUMNS: Record<string, Measure> = {
+  Runs: ({ runs }) => runs,
+  Failures: ({ failures }) => failures,
+  Input: ({ inputTokens }) => inputTokens,
+  Cached: ({ cachedReadTokens }) => cachedReadTokens,
+  Output: ({ outputTokens }) => outputTokens,
+};
+
+function sum(rows: Row[], measure: Measure): number {
+  return rows.reduce((total, row) => total + measure(row), 0);
+}
+
+function colour(at: number): string {
+  return `var(--series-${at % SERIES})`;
+}
+
+function dayName(day: unknown): string {
+  return DAY.format(new Date(String(day)));
+}
+
+function Chart({
+  name,
+  measure,
+  usage,
+  agents,
+}: {
+  name: string;
+  measure: Measure;
+  usage: Usage;
+  agents: string[];
+}): ReactNode {
+  const days = usage.days.map((day) => ({ day, rows: usage.data.filter((row) => row.day === day) }));
+  return (
+    <section className="card chart">
+      <header>
+        <h2>{name}</h2>
+        <b>{compact(sum(usage.data, measure))}</b>
+      </header>
+      <BarChart
+        responsive
+        width="100%"
+        height={190}
+        data={days}
+        title={`${name} by day`}
+        margin={{ top: 8, right: 12 }}
+      >
+        <CartesianGrid vertical={false} stroke="var(--line)" />
+        <XAxis dataKey="day" tickFormatter={dayName} tickLine={false} axisLine={false} minTickGap={32} />
+        <YAxis tickFormatter={compact} tickLine={false} axisLine={false} allowDecimals={false} width={48} />
+        <Tooltip
+          isAnimationActive={false}
+          cursor={{ fill: "var(--hover)" }}
+          labelFormatter={dayName}
+          formatter={(value) => Number(value).toLocaleString("en")}
+          contentStyle={{ background: "var(--panel)", border: "1px solid var(--line)", borderRadius: 6 }}
+        />
+        {agents.map((agent, at) => (
+          <Bar
+            key={agent}
+            name={agentName(agent)}
+            dataKey={({ rows }: { rows: Row[] }) =>
+              sum(
+                rows.filter((row) => row.agent === agent),
+                measure,
+              )
+            }
+            stackId="all"
+            fill={colour(at)}
+            maxBarSize={40}
+            isAnimationActive={false}
+          />
+        ))}
+      </BarChart>
+    </section>
+  );
+}
+
+function Figures({ usage }: { usage: Usage }): ReactNode {
+  const agents = [...new Set(usage.data.map(({ agent }) => agent))].sort();
+  if (agents.length === 0) return <Empty icon={ChartColumn} title="No run has ended in these days" />;
+  return (
+    <>
+      <ul className="legend">
+        {agents.map((agent, at) => (
+          <li key={agent} data-series={at % SERIES}>
+            {agentName(agent)}
+          </li>
+        ))}
+      </ul>
+      <div className="charts">
+        {Object.entries(CHARTS).map(([name, measure]) => (
+          <Chart key={name} name={name} measure={measure} usage={usage} agents={agents} />
+        ))}
+      </div>
+      <table className="card figures">
+        <thead>
+          <tr>
+            <th>Agent</th>
+            {Object.keys(COLUMNS).map((name) => (
+              <th key={name}>{name}</th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {agents.map((agent) => (
+            <tr key={agent}>
+              <th scope="row">{agentName(agent)}</th>
+              {Object.entries(COLUMNS).map(([name, measure]) => (
+                <td key={name}>
+                  {compact(
+                    sum(
+                      usage.data.filter((row) => row.agent === agent),
+                      measure,
+                    ),
+                  )}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </>
+  );
+}
+
+export default function UsagePage(): ReactNode {
+  useTitle("Usage");
+  const [choices, choose] = useChoices();
+  const days = choices.get("days") ?? "30";
+  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+  const usage = useQuery({
+    queryKey: ["usage", days],
+    queryFn: () => api<Usage>("/usage", { query: { days, timeZone } }),
+    placeholderData: keepPreviousData,
+    refetchInterval: 60_000,
+  });
+  return (
+    <div className="sheet">
+      <header className="actions">
+        <h1>Usage</h1>
+        <span className="gap" />
+        {PERIODS.map(String).map((period) => (
+          <button
+            key={period}
+            type="button"
+            className="plain"
+            aria-pressed={period === days}
+            onClick={() => choose({ days: period })}
+          >
+            {period} days
+          </button>
+        ))}
+      </header>
+      <Loaded query={usage}>{(data) => <Figures usage={data} />}</Loaded>
+    </div>
+  );
+}

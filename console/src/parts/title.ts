@@ -1,0 +1,9 @@
+import { useEffect } from "react";
+import { useTickets } from "../api/queries.ts";
+
+export function useTitle(title: string): void {
+  const waiting = useTickets().data?.length;
+  useEffect(() => {
+    document.title = `${waiting ? `(${waiting}) ` : ""}${title} · Gangway`;
+  }, [title, waiting]);
+}

@@ -1,0 +1,126 @@
+import { ArrowDown, MessageSquare } from "lucide-react";
+import { type ReactNode, useEffect, useMemo, useState, useSyncExternalStore } from "react";
+import { type Components, Virtuoso } from "react-virtuoso";
+import type { Session } from "../api/types.ts";
+import { Empty, Loading, Problem, Spinner } from "../parts/states.tsx";
+import { Anchor } from "./anchor.ts";
+import { History, type View } from "./history.ts";
+import { Row, RowContext } from "./rows.tsx";
+import type { Item } from "./transcript.ts";
+
+/** The list wants indices that stay positive while rows are put in front. */
+const FIRST_INDEX = 1e9;
+/** The next page is asked for this many rows before it is needed. */
+const LEAD_ROWS = 60;
+/** A page that follows a session opens it afresh at this size, to let go of the old rows. */
+const MOST_ROWS = 50_000;
+const ACTIVITIES: Record<string, string> = { running: "Working", pending: "Waiting for a worker" };
+
+const ENDS: Components<Item, { hasEarlier: boolean; activity: string | undefined }> = {
+  Header: ({ context }) => <div className="row edge">{context.hasEarlier && <Spinner />}</div>,
+  Footer: ({ context }) => (
+    <div className="row edge" role="status">
+      {context.activity && (
+        <>
+          <Spinner /> {context.activity}
+        </>
+      )}
+    </div>
+  ),
+};
+
+interface Props {
+  session: Session;
+  /** The event to open at, in place of the end. */
+  around: number | undefined;
+  /** Opens it afresh, at its end. */
+  reopen(): void;
+  /** Counts the person's own messages, each of which brings the end into sight. */
+  sendings: number;
+}
+
+export function Conversation(props: Props): ReactNode {
+  const [history] = useState(() => new History(props.session.id, props.around));
+  const view = useSyncExternalStore(history.view.subscribe, history.view.get);
+  useEffect(() => {
+    void history.open();
+    return () => history.close();
+  }, [history]);
+  return (
+    <div className="conversation">
+      {view.error && <Problem error={view.error} retry={props.reopen} />}
+      {!view.isLoaded && !view.error && <Loading />}
+      {view.isLoaded && view.items.length === 0 && !view.hasEarlier && (
+        <Empty icon={MessageSquare} title="Nothing has been said yet">
+          <p>Send the first message below.</p>
+        </Empty>
+      )}
+      {view.isLoaded && (view.items.length > 0 || view.hasEarlier) && <Rows {...props} history={history} view={view} />}
+    </div>
+  );
+}
+
+function Rows({
+  session,
+  around,
+  reopen,
+  sendings,
+  history,
+  view,
+}: Props & { history: History; view: View }): ReactNode {
+  const { items, prepended, hasEarlier, isLive } = view;
+  const [sought] = useState(() => (around === undefined ? -1 : items.findLastIndex(({ seq }) => seq <= around)));
+  const [soughtKey] = useState(items[sought]?.key);
+  const [scroller, setScroller] = useState<HTMLElement>();
+  const [isAtEnd, setIsAtEnd] = useState(true);
+  const [folds] = useState(new Map<string, boolean>());
+  const [anchor] = useState(() => new Anchor(sought < 0, () => history.view.get().isLive));
+
+  useEffect(() => scroller && anchor.attach(scroller), [scroller, anchor]);
+  useEffect(() => {
+    if (items.length === 0) void history.earlier();
+    if (items.length - prepended > MOST_ROWS && anchor.isDown) reopen();
+  }, [items.length, prepended, history, anchor, reopen]);
+  useEffect(() => {
+    if (sendings > 0 && around === undefined) anchor.drop();
+  }, [sendings, around, anchor]);
+
+  const { workspace, run: openRun, state } = session;
+  const surroundings = useMemo(
+    () => ({ workspace, openRun, folds, onFold: () => anchor.lift() }),
+    [workspace, openRun, folds, anchor],
+  );
+  const firstIndex = FIRST_INDEX - prepended;
+
+  return (
+    <RowContext value={surroundings}>
+      <Virtuoso
+        role="region"
+        aria-label="Conversation"
+        data={items}
+        context={{ hasEarlier, activity: isLive ? ACTIVITIES[state] : "Loading" }}
+        components={ENDS}
+        firstItemIndex={firstIndex}
+        initialTopMostItemIndex={sought < 0 ? { index: "LAST", align: "end" } : { index: sought, align: "center" }}
+        defaultItemHeight={64}
+        increaseViewportBy={600}
+        skipAnimationFrameInResizeObserver
+        computeItemKey={(_, item) => item.key}
+        itemContent={(_, item) => <Row item={item} isSought={item.key === soughtKey} />}
+        scrollerRef={(element) => setScroller(element instanceof HTMLElement ? element : undefined)}
+        atBottomThreshold={200}
+        atBottomStateChange={setIsAtEnd}
+        rangeChanged={({ startIndex, endIndex }) => {
+          if (hasEarlier && !anchor.isDown && startIndex - firstIndex < LEAD_ROWS) void history.earlier();
+          if (firstIndex + items.length - endIndex < LEAD_ROWS) void history.later();
+        }}
+        startReached={() => hasEarlier && history.earlier()}
+      />
+      {(!isAtEnd || !isLive) && (
+        <button type="button" className="to-end" onClick={() => (isLive ? anchor.drop() : reopen())}>
+          <ArrowDown /> Latest
+        </button>
+      )}
+    </RowContext>
+  );
+}

@@ -1,0 +1,65 @@
+import { AxeBuilder } from "@axe-core/playwright";
+import type { Browser, BrowserContextOptions, Page } from "playwright-core";
+import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { launchChromium } from "./chromium.mjs";
+import type { Served } from "./server.ts";
+
+export const PHONE = { viewport: { width: 390, height: 780 }, isMobile: true, hasTouch: true };
+
+export async function linkOf({ process }: Served): Promise<string> {
+  await process.shows("/#");
+  return /http\S+#\S+/.exec(process.stderr)?.[0] ?? "";
+}
+
+/** Starts one browser for the file. A test fails if its page throws, breaks its policy or asks another host. */
+export function useBrowser() {
+  let browser: Browser;
+  beforeAll(async () => {
+    browser = await launchChromium();
+  });
+  afterAll(() => browser.close());
+
+  async function visit(url: string, options: BrowserContextOptions = {}): Promise<Page> {
+    const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...options });
+    context.setDefaultTimeout(30_000);
+    const troubles: string[] = [];
+    context.on("weberror", (thrown) => troubles.push(String(thrown.error().stack)));
+    context.on("dialog", (dialog) => troubles.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
+    context.on("console", (line) => /Content.Security|Trusted/i.test(line.text()) && troubles.push(line.text()));
+    context.on("request", (sent) => sent.url().startsWith(`${new URL(url).origin}/`) || troubles.push(sent.url()));
+    onTestFinished(async () => {
+      await context.close();
+      expect(troubles).toEqual([]);
+    });
+    const page = await context.newPage();
+    await page.goto(url);
+    return page;
+  }
+
+  /** Through the link that the server has printed. */
+  async function signedIn(served: Served, path = "", options?: BrowserContextOptions): Promise<Page> {
+    const page = await visit(await linkOf(served), options);
+    await page.getByRole("navigation", { name: "Pages" }).waitFor();
+    if (path) await page.goto(served.url + path);
+    return page;
+  }
+
+  return { visit, signedIn };
+}
+
+/** In light and in dark, axe finds nothing serious, and nothing is wider than the screen. */
+export async function expectAccessible(page: Page): Promise<void> {
+  for (const colorScheme of ["dark", "light"] as const) {
+    await page.emulateMedia({ colorScheme });
+    const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
+    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+    expect(
+      serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`)),
+    ).toEqual([]);
+  }
+  const tooWide = (part: Element) => part.scrollWidth > part.clientWidth;
+  expect(await Promise.all(["html", "main"].map((name) => page.locator(name).evaluate(tooWide)))).toEqual([
+    false,
+    false,
+  ]);
+}
