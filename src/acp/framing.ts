@@ -1,6 +1,8 @@
 import { formatBytes } from "../core/limits.ts";
 
 const NEWLINE = 0x0a;
+/** V8 asks the kernel for fresh pages for any string that is much longer. */
+const DECODED_BYTES = 64 * 1024;
 
 export class MessageTooLarge extends Error {
   constructor(maxBytes: number) {
@@ -23,8 +25,9 @@ export class LineSplitter {
   ) {}
 
   push(chunk: Buffer): void {
-    // In parts, of which none can have a whole line that is past the limit.
-    for (let at = 0; at < chunk.length; at += this.maxBytes) this.#split(chunk.subarray(at, at + this.maxBytes));
+    // No part can have a whole line that is past the limit.
+    const step = Math.min(this.maxBytes, DECODED_BYTES);
+    for (let at = 0; at < chunk.length; at += step) this.#split(chunk.subarray(at, at + step));
   }
 
   /** Gives out a last line that has no newline. */

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { within } from "../core/waiting.ts";
 import { GROUP_VARIABLE, MARK_VARIABLE, MarkedTree, reapMarked } from "./marked-tree.ts";
+import { startTicks } from "./processes.ts";
 import { exitOf, type SpawnRequest, type Tier, type Tree } from "./tier.ts";
 import { postWatchdog } from "./watchdog.ts";
 
@@ -19,7 +20,7 @@ export function spawnLocal({
   const exited = exitOf(child);
   // It also holds the agent's input open: the agent stays, and its children can still be traced to it.
   const dismiss = postWatchdog([id], {}, child.pid ? child.stdin : undefined);
-  const tree = new MarkedTree(id);
+  const tree = new MarkedTree(id, startTicks(child.pid));
   return {
     stdin: child.stdin,
     stdout: child.stdout,

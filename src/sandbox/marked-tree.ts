@@ -12,10 +12,14 @@ export const GROUP_VARIABLE = "GANGWAY_ONLY_GROUP";
 export class MarkedTree {
   readonly #known = new Map<number, string>();
 
-  constructor(private readonly id: string) {}
+  constructor(
+    private readonly id: string,
+    /** No member is older than this. */
+    private readonly sinceTicks: number = 0,
+  ) {}
 
   members(): number[] {
-    const all = listProcesses();
+    const all = listProcesses(this.sinceTicks);
     const mark = `${MARK_VARIABLE}=${this.id}`;
     const spared = new Set<unknown>();
     const found = new Set(all.filter((one) => this.#known.get(one.pid) === one.started || one.carries(mark)));

@@ -54,14 +54,23 @@ export function processInfo(pid: number): ProcessInfo | undefined {
   return process.platform === "linux" ? fromProc(pid) : fromPs().find((entry) => entry.pid === pid);
 }
 
-/** Every living process, with a test of whether its environment holds some text. */
-export function listProcesses(): (ProcessInfo & { carries(text: string): boolean })[] {
+/** When a process began, in the kernel's ticks. Zero where that is not known. */
+export function startTicks(pid: number | undefined): number {
+  return (process.platform === "linux" && pid && Number(fromProc(pid)?.started)) || 0;
+}
+
+/**
+ * Every living process, with a test of whether its environment holds some text. Those that began before `sinceTicks`
+ * may be left out, which on a busy machine saves reading hundreds of environments.
+ */
+export function listProcesses(sinceTicks: number): (ProcessInfo & { carries(text: string): boolean })[] {
   if (process.platform !== "linux") {
     return fromPs().map((entry) => ({ ...entry, carries: (text) => entry.command.includes(text) }));
   }
   return readdirSync("/proc").flatMap((name) => {
     const entry = /^\d+$/.test(name) ? fromProc(Number(name)) : undefined;
-    return entry ? [{ ...entry, carries: (text: string) => readProc(entry.pid, "environ").includes(text) }] : [];
+    if (!entry || Number(entry.started) < sinceTicks) return [];
+    return [{ ...entry, carries: (text: string) => readProc(entry.pid, "environ").includes(text) }];
   });
 }
 
