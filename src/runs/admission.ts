@@ -45,6 +45,7 @@ export interface Wanted extends Pick<SessionRequest, "mounts" | "env" | "anyWork
   /** A client's servers, as ACP describes them. */
   mcpServers?: JsonObject[];
   withoutMcp?: boolean;
+  isErrand?: boolean;
 }
 
 /** Proof that a selection can run here, with all that its launch needs. */
@@ -93,7 +94,7 @@ export async function admit(context: Context, wanted: Wanted, signal?: AbortSign
   const env = userVariables(context, row, wanted, authMethod);
 
   const onHost = imaged ? undefined : locate(folders, row, hostPath);
-  await tier.check(host);
+  await tier.check(host, wanted.isErrand);
   // An image's programs cannot be probed from here. Their handshake is their proof.
   const { versions, notices } = await checkVersions(probing, row, onHost?.programs ?? {});
 

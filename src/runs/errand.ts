@@ -36,7 +36,8 @@ export async function runErrand(
   };
   const own = { ...context, config: { ...context.config, catalog: new Map([[ID, row]]) } };
   try {
-    const admission = await admit(own, { ...where, selection: { agent: ID, sandbox }, withoutMcp: true }, signal);
+    const wanted = { ...where, selection: { agent: ID, sandbox }, withoutMcp: true, isErrand: true };
+    const admission = await admit(own, wanted, signal);
     const place = { session: "", folder: scratch };
     const memory = new AgentMemory(context.ledger, admission, place);
     const started = await launch(own, admission, { ...place, memory }, deafListener(own, where.workspace));

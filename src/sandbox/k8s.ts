@@ -17,23 +17,22 @@ import { Mirror } from "./k8s/mirror.ts";
 import type { Host, ImageFacts, ImageSearch, Images, Runner, SpawnRequest, Tree } from "./tier.ts";
 import { postWatchdog } from "./watchdog.ts";
 
-const RIGHTS = [
-  ...[{ resource: "pods" }, { resource: "persistentvolumeclaims" }].flatMap((kind) =>
-    ["create", "get", "delete"].map((verb) => ({ verb, ...kind })),
-  ),
-  ...["create", "delete"].map((verb) => ({ verb, resource: "networkpolicies", group: "networking.k8s.io" })),
-  ...["list", "watch"].map((verb) => ({ verb, resource: "pods" })),
+const POD_RIGHTS = [
+  ...["create", "get", "list", "watch", "delete"].map((verb) => ({ verb, resource: "pods" })),
   { verb: "create", resource: "pods", subresource: "exec" },
+  ...["create", "delete"].map((verb) => ({ verb, resource: "networkpolicies", group: "networking.k8s.io" })),
 ];
+const CLAIM_RIGHTS = ["create", "get", "delete"].map((verb) => ({ verb, resource: "persistentvolumeclaims" }));
 
 type KeptClaim = Place & { name: string };
 
-async function check(host: Host): Promise<void> {
+async function check(host: Host, isErrand?: boolean): Promise<void> {
   const cluster = await Cluster.pinned(host);
   const { namespace } = cluster.place;
   if (!namespace)
     throw new Refusal("kubectl has no context to use. Set KUBECONFIG, or context and namespace under [k8s].");
-  const items = RIGHTS.map((right) => ({
+  const rights = [...POD_RIGHTS, ...(isErrand ? [] : CLAIM_RIGHTS)];
+  const items = rights.map((right) => ({
     apiVersion: "authorization.k8s.io/v1",
     kind: "SelfSubjectAccessReview",
     spec: { resourceAttributes: { ...right, namespace } },
@@ -45,7 +44,7 @@ async function check(host: Host): Promise<void> {
       JSON.stringify({ apiVersion: "v1", kind: "List", items }),
     )
     .catch(withRemedy("Check that kubectl reaches your cluster, and context under [k8s]."));
-  const lacking = RIGHTS.filter((_, at) => answers.split(" ")[at] !== "true");
+  const lacking = rights.filter((_, at) => answers.split(" ")[at] !== "true");
   if (lacking.length === 0) return;
   const names = lacking.map((right) => `${right.verb} ${right.resource}${"subresource" in right ? "/exec" : ""}`);
   throw new Refusal(
