@@ -4,7 +4,7 @@ set -euo pipefail
 here=$(dirname "$0") state=$1 TESTBED_KUBERNETES=$2 beds=$3
 shift 3
 . "$here/needs.sh"
-export TESTBED_IMAGE=localhost/gangway-base:test
+export TESTBED_IMAGE=localhost/gangway-base:test TESTBED_LAYER=$state/base.tar
 
 shield() {
   hostname testbed

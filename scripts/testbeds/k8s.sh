@@ -3,6 +3,7 @@
 export KUBECONFIG=$state/k8s/admin.yaml CONTAINERD_ADDRESS=/run/k8s-containerd.sock CONTAINERD_NAMESPACE=k8s.io
 ln -s "$KUBERNETES/bin/kubectl" "$state/bin/kubectl"
 k8s=$state/k8s node_address=10.88.0.1 volumes=40
+export TESTBED_NODE=$node_address
 
 configure_k8s() {
   local token

@@ -1,6 +1,6 @@
 import { type ChildProcess, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -13,7 +13,7 @@ const START_MS = 30_000;
 /** PostgreSQL refuses to run as root. */
 const USER = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
 
-function program(name: string): string {
+export function postgresProgram(name: string): string {
   const versions = existsSync(VERSIONS) ? readdirSync(VERSIONS).sort((a, b) => Number(b) - Number(a)) : [];
   const found = versions.map((version) => join(VERSIONS, version, "bin", name)).find((path) => existsSync(path));
   if (!found) throw new Error("PostgreSQL is not installed. Run: sudo apt-get install postgresql");
@@ -28,30 +28,38 @@ async function freePort(): Promise<number> {
   return port;
 }
 
-/** A private server on loopback. Its data and port last across `stop` and `start`. */
+/** A private server, on loopback or on an address of a testbed. Its data and port last across `stop` and `start`. */
 export class Postgres {
   readonly password = `pw-${crypto.randomUUID()}`;
   readonly #folder = mkdtempSync(join(tmpdir(), "gangway-postgres-"));
   #server: ChildProcess | undefined;
   #databases = 0;
 
-  private constructor(readonly port: number) {}
+  private constructor(
+    readonly host: string,
+    readonly port: number,
+  ) {}
 
-  static async create(): Promise<Postgres> {
-    const postgres = new Postgres(await freePort());
+  static async create(host = "127.0.0.1"): Promise<Postgres> {
+    const postgres = new Postgres(host, await freePort());
     const cwd = postgres.#folder;
     writeFileSync(join(cwd, "password"), postgres.password);
     if (USER) for (const path of [cwd, join(cwd, "password")]) chownSync(path, USER.uid, USER.gid);
     const args = ["-D", "data", "-U", "gangway", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8"];
-    await promisify(execFile)(program("initdb"), [...args, "--no-locale", "--no-sync"], { cwd, env: {}, ...USER });
+    await promisify(execFile)(postgresProgram("initdb"), [...args, "--no-locale", "--no-sync"], {
+      cwd,
+      env: {},
+      ...USER,
+    });
+    appendFileSync(join(cwd, "data/pg_hba.conf"), "host all all samenet scram-sha-256\n");
     await postgres.start();
     return postgres;
   }
 
   async start(): Promise<void> {
     // Only a power cut would show that nothing is flushed.
-    const settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", `port=${this.port}`];
-    const server = spawn(program("postgres"), ["-D", "data", ...settings.flatMap((one) => ["-c", one])], {
+    const settings = [`listen_addresses=${this.host}`, "unix_socket_directories=", "fsync=off", `port=${this.port}`];
+    const server = spawn(postgresProgram("postgres"), ["-D", "data", ...settings.flatMap((one) => ["-c", one])], {
       cwd: this.#folder,
       env: {},
       stdio: ["ignore", "ignore", "pipe"],
@@ -90,7 +98,7 @@ export class Postgres {
   }
 
   #address(database: string): string {
-    return `postgres://gangway:${this.password}@127.0.0.1:${this.port}/${database}`;
+    return `postgres://gangway:${this.password}@${this.host}:${this.port}/${database}`;
   }
 }
 
