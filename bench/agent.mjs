@@ -1,7 +1,6 @@
 // An ACP agent that answers at once. Its prompt is the number of 64-character chunks to stream.
 // With an address as its prompt, or "proxy", it times calls to that model instead.
 import { once } from "node:events";
-import { request } from "node:http";
 import { createInterface } from "node:readline";
 
 const CHUNKS_PER_WRITE = 100;
@@ -19,6 +18,7 @@ const RESULTS = {
 };
 
 async function firstByteTimes(address) {
+  const { request } = await import("node:http");
   const { DEEPSEEK_BASE_URL: proxy, DEEPSEEK_API_KEY: token } = process.env;
   const options = { method: "POST", headers: { "x-api-key": token } };
   const body = JSON.stringify({ model: "m", stream: true, messages: [{ role: "user", content: "x".repeat(20_000) }] });

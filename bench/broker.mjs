@@ -7,13 +7,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { stringify } from "smol-toml";
+import { median, roundsOr } from "./support/measure.mjs";
 
-const ROUNDS = 21;
+const ROUNDS = roundsOr(21);
 const here = import.meta.dirname;
 const scratch = mkdtempSync(join(tmpdir(), "gangway-bench-"));
 const workspace = join(scratch, "workspace");
 const env = { PATH: process.env.PATH, HOME: scratch, GANGWAY_HOME: join(scratch, "gangway"), KEY: "a-dummy-key" };
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 const model = createServer((request, response) => {
   request

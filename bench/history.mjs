@@ -4,8 +4,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import Database from "libsql";
 import { openGangway } from "../dist/index.js";
+import { median, roundsOr } from "./support/measure.mjs";
 
-const ROUNDS = 11;
+const ROUNDS = roundsOr(11);
 const SIZES = [1000, 1_000_000];
 const MOST = 2;
 const scratch = mkdtempSync(join(tmpdir(), "gangway-bench-"));
@@ -45,8 +46,6 @@ async function storeWith(size) {
   if (stored !== size) throw new Error(`The store has ${stored} events, and not ${size}.`);
   return home;
 }
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 try {
   const homes = [];
