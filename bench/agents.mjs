@@ -1,6 +1,6 @@
 // Times each real agent from a cold start to the end of its first turn: driven directly, and managed in `namespace`.
 //   node bench/agents.mjs [AGENT ...]
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { LLMock } from "@copilotkit/aimock";
 import { build } from "rolldown";
@@ -15,19 +15,16 @@ import {
   roundsOr,
   verdict,
 } from "./support/measure.mjs";
-import { ROOT, Site } from "./support/site.mjs";
+import { INSTALLS, ROOT, Site } from "./support/site.mjs";
 
 const MOST_ADDED_MS = 250;
 const ANSWER = "The model has answered.";
-const INSTALLS = join(ROOT, ".cache/gangway/agents");
 const AGENTS = {
   claude: { id: "claude", model: "claude-sonnet-4-5", basePath: "" },
   codex: { id: "codex", model: "gpt-5.5", basePath: "/v1" },
   gemini: { id: "gemini", model: "gemini-2.5-pro", basePath: "" },
   opencode: { id: "opencode", model: "mock-coder", basePath: "/v1" },
 };
-
-if (!process.env.GANGWAY_OFFLINE) throw new Error("Real agents run only inside scripts/offline.sh.");
 
 /** The direct side starts each agent by Gangway's own recipe, so that the two differ only by Gangway. */
 async function loadRows() {
@@ -64,7 +61,6 @@ function direct(site, row, model, baseUrl) {
   return firstTurn(new Client(command, { workspace: site.workspace, env }), recipe.sessionMeta);
 }
 
-if (!existsSync(INSTALLS)) throw new Error(`Run: scripts/setup.sh ${Object.keys(AGENTS).join(" ")}`);
 const rows = await loadRows();
 const mock = new LLMock({ port: 0, host: "127.0.0.1", logLevel: "silent" });
 mock.addFixture({ match: { predicate: () => true }, response: { content: ANSWER } });
@@ -74,9 +70,8 @@ printHead("Agent", "Directly", "Through Gangway", "Added", "Goal");
 for (const { id, model, basePath } of chosenRows(AGENTS)) {
   const row = rows.find((one) => one.id === id);
   const providers = { mock: { api: row.api, base_url: url + basePath, model, key_env: "KEY" } };
-  const site = new Site({ settings: { providers } });
+  const site = new Site({ settings: { providers } }).withRealAgents();
   site.env.KEY = "a-dummy-key";
-  symlinkSync(INSTALLS, join(site.data, "agents"));
   const managed = site.gangway("acp", id, "--provider", "mock", "--sandbox", "namespace");
   const sides = [() => direct(site, row, model, url + basePath), () => firstTurn(new Client(managed, site))];
   const [alone, through] = await interleave(sides, roundsOr(5));

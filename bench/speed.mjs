@@ -1,6 +1,5 @@
 // Times Gangway beside its peers on the same scripted agent, interleaved, and checks that each output is whole.
 //   node bench/speed.mjs [ROW ...]
-import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Client, peakMiBIn } from "./support/client.mjs";
 import {
@@ -42,7 +41,7 @@ async function oneShot() {
   const site = new Site({ node: NODE_22 });
   const commands = [site.gangway("run", "bench", "1"), acpx(site, "exec", "1"), helper(site, "direct.mjs", "1")];
   const sides = commands.map((command) => () => site.run(command, ONE));
-  const [ours, theirs, direct] = (await interleave(sides, roundsOr(15))).map((side) => middle(side));
+  const [ours, theirs, direct] = (await interleave(sides, roundsOr(11))).map((side) => middle(side));
   compare("One-shot `run`, one chunk", ours, { acpx: theirs, "direct pipe": direct }, 1 / 3);
 }
 
@@ -51,7 +50,7 @@ async function followUp() {
   site.run(acpx(site, "sessions", "new"));
   const commands = [site.gangway("run", "bench", "1", "--session", "again"), acpx(site, "prompt", "1")];
   const sides = commands.map((command) => () => site.run(command, ONE));
-  const rounds = roundsOr(11);
+  const rounds = roundsOr(7);
   const [ours, theirs] = (await interleave(sides, rounds)).map((side) => middle(side));
   site.run(acpx(site, "sessions", "close"));
   site.checkStored("again", ONE.repeat(rounds + 1));
@@ -73,7 +72,8 @@ async function stored() {
     site.run(acpx(site, "sessions", "close"));
     return result;
   };
-  const [ours, theirs] = (await interleave([gangway, peer], roundsOr(3), 0)).map((side) => middle(side));
+  // The peer takes a quarter of a minute for a round.
+  const [ours, theirs] = (await interleave([gangway, peer], roundsOr(1), 0)).map((side) => middle(side));
   compare("50,000 chunks into a stored session", ours, { acpx: theirs }, 1 / 20);
 }
 
@@ -114,9 +114,8 @@ async function warmTurn() {
 }
 
 async function raft() {
-  const site = new Site();
-  // Detection looks for every agent, so it is timed with all that the checkout has installed.
-  symlinkSync(join(ROOT, ".cache/gangway/agents"), join(site.data, "agents"));
+  // Detection looks for every agent, so it is timed with the real ones installed.
+  const site = new Site().withRealAgents();
   site.run(site.gangway("raft", "install", "--dir", join(site.home, "bin")));
   const grok = join(site.home, "bin/grok");
   const version = () => {

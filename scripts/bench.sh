@@ -18,14 +18,18 @@ install_peers() {
   cp bench/peers.json .cache/peers/installed.json
 }
 
+[ -d .cache/gangway/agents ] || scripts/setup.sh claude codex gemini opencode >&2
 npm run --silent build >&2
 if [ $# = 0 ]; then
   for name in speed agents scaling history broker server fleet console; do
     [ ! -f "bench/$name.mjs" ] || set -- "$@" "$name"
   done
 fi
+# A benchmark that fails does not keep the later ones from running.
+status=0
 for wanted in "$@"; do
   IFS=:, read -r -a words <<<"$wanted"
   [ "${words[0]}" != speed ] || install_peers
-  scripts/offline.sh ${ROUNDS:+"ROUNDS=$ROUNDS"} node "bench/${words[0]}.mjs" "${words[@]:1}"
+  scripts/offline.sh ${ROUNDS:+"ROUNDS=$ROUNDS"} node "bench/${words[0]}.mjs" "${words[@]:1}" || status=1
 done
+exit $status

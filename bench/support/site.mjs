@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { stringify } from "smol-toml";
@@ -7,6 +7,7 @@ import { stringify } from "smol-toml";
 export const ROOT = join(import.meta.dirname, "../..");
 export const CLI = join(ROOT, "dist/cli.js");
 export const AGENT = join(ROOT, "bench/agent.mjs");
+export const INSTALLS = join(ROOT, ".cache/gangway/agents");
 const COMMAND_MS = 120_000;
 
 /** What the scripted agent says when it is asked for this many chunks. */
@@ -27,6 +28,12 @@ export class Site {
     for (const folder of [this.workspace, this.data]) mkdirSync(folder);
     const config = settings ?? { agents: { bench: { command: this.agent, sandbox: "local" } } };
     writeFileSync(join(this.data, "config.toml"), stringify(config));
+  }
+
+  withRealAgents() {
+    if (!process.env.GANGWAY_OFFLINE) throw new Error("Real agents run only inside scripts/offline.sh.");
+    symlinkSync(INSTALLS, join(this.data, "agents"));
+    return this;
   }
 
   gangway(...args) {
