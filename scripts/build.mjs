@@ -27,7 +27,8 @@ const modules = await Promise.all([
     reaper: "src/sandbox/reaper.ts",
   }),
   // These two only load a main file. Built apart, they share none of its larger files.
-  bundle({ cli: "src/cli/start.ts", grok: "src/cli/grok.ts" }),
+  bundle({ cli: "src/cli/start.ts" }),
+  bundle({ grok: "src/cli/grok.ts" }),
   // Containers run this one with `node -e`, so it is a single small script.
   bundle("src/sandbox/helper/main.ts", { entryFileNames: "helper.cjs", minify: true }),
 ]);
