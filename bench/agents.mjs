@@ -1,5 +1,5 @@
 // Times each real agent from a cold start to the end of its first turn: driven directly, and managed in `namespace`.
-//   node bench/agents.mjs [AGENT ...]
+//   node bench/agents.mjs [ROW ...]
 import { mkdirSync, mkdtempSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { LLMock } from "@copilotkit/aimock";
@@ -15,19 +15,13 @@ import {
   roundsOr,
   verdict,
 } from "./support/measure.mjs";
-import { INSTALLS, ROOT, Site } from "./support/site.mjs";
+import { AGENT, INSTALLS, ROOT, Site, textOf } from "./support/site.mjs";
 
 const MOST_ADDED_MS = 250;
 const ANSWER = "The model has answered.";
-const AGENTS = {
-  claude: { id: "claude", model: "claude-sonnet-4-5", basePath: "" },
-  codex: { id: "codex", model: "gpt-5.5", basePath: "/v1" },
-  gemini: { id: "gemini", model: "gemini-2.5-pro", basePath: "" },
-  opencode: { id: "opencode", model: "mock-coder", basePath: "/v1" },
-};
 
 /** The direct side starts each agent by Gangway's own recipe, so that the two differ only by Gangway. */
-async function loadRows() {
+async function loadCatalog() {
   const file = join(ROOT, ".build/catalog.mjs");
   const resolve = { mainFields: ["module", "main"] };
   await build({ input: join(ROOT, "src/catalog/index.ts"), platform: "node", resolve, output: { file } });
@@ -61,26 +55,64 @@ function direct(site, row, model, baseUrl) {
   return firstTurn(new Client(command, { workspace: site.workspace, env }), recipe.sessionMeta);
 }
 
-const rows = await loadRows();
+async function report(name, alone, managed, rounds) {
+  const [without, within] = await interleave([alone, managed], roundsOr(rounds));
+  const added = median(within.map((ms, round) => ms - without[round]));
+  const figures = [median(without), median(within), added].map(formatMs);
+  printRow(name, ...figures, verdict(`${MOST_ADDED_MS} ms`, added <= MOST_ADDED_MS));
+}
+
+function siteFor(provider, agents = {}) {
+  const site = new Site({ settings: { providers: { mock: { ...provider, key_env: "KEY" } }, agents } });
+  site.env.KEY = "a-dummy-key";
+  return site;
+}
+
+const managed = (site, id) => new Client(site.gangway("acp", id, "--provider", "mock", "--sandbox", "namespace"), site);
+
+/** A real agent's own time varies by more than Gangway adds. This one shows the part that is the same for all. */
+async function scripted() {
+  // Only a built-in row can be managed.
+  const site = siteFor(
+    { api: "open_ai_chat", base_url: url, model: "m" },
+    { hermes: { command: [process.execPath, AGENT] } },
+  );
+  const turn = async (client) => {
+    const { sinceStartMs } = await (await client.open()).stream(1, textOf(1));
+    await client.close();
+    return sinceStartMs;
+  };
+  await report(
+    "The scripted agent",
+    () => turn(new Client(site.agent, site)),
+    () => turn(managed(site, "hermes")),
+    15,
+  );
+}
+
+const real = (id, model, basePath) => async () => {
+  const row = catalog.find((one) => one.id === id);
+  const site = siteFor({ api: row.api, base_url: url + basePath, model }).withRealAgents();
+  const name = `${row.title} ${row.programs.at(-1).pin}`;
+  await report(
+    name,
+    () => direct(site, row, model, url + basePath),
+    () => firstTurn(managed(site, id)),
+    5,
+  );
+};
+
+const rows = chosenRows({
+  scripted,
+  claude: real("claude", "claude-sonnet-4-5", ""),
+  codex: real("codex", "gpt-5.5", "/v1"),
+  gemini: real("gemini", "gemini-2.5-pro", ""),
+  opencode: real("opencode", "mock-coder", "/v1"),
+});
+const catalog = await loadCatalog();
 const mock = new LLMock({ port: 0, host: "127.0.0.1", logLevel: "silent" });
 mock.addFixture({ match: { predicate: () => true }, response: { content: ANSWER } });
 const url = await mock.start();
-
 printHead("Agent", "Directly", "Through Gangway", "Added", "Goal");
-for (const { id, model, basePath } of chosenRows(AGENTS)) {
-  const row = rows.find((one) => one.id === id);
-  const providers = { mock: { api: row.api, base_url: url + basePath, model, key_env: "KEY" } };
-  const site = new Site({ settings: { providers } }).withRealAgents();
-  site.env.KEY = "a-dummy-key";
-  const managed = site.gangway("acp", id, "--provider", "mock", "--sandbox", "namespace");
-  const sides = [() => direct(site, row, model, url + basePath), () => firstTurn(new Client(managed, site))];
-  const [alone, through] = await interleave(sides, roundsOr(5));
-  const added = median(through.map((ms, round) => ms - alone[round]));
-  const figures = [median(alone), median(through), added].map(formatMs);
-  printRow(
-    `${row.title} ${row.programs.at(-1).pin}`,
-    ...figures,
-    verdict(`${MOST_ADDED_MS} ms`, added <= MOST_ADDED_MS),
-  );
-}
+for (const row of rows) await row();
 await mock.stop();
