@@ -77,8 +77,9 @@ async function store(session, script, isOneAnswer) {
 function watchFor(words) {
   window.shownMs = new Promise(function look(resolve) {
     const last = [...document.querySelectorAll("[data-kind=text]")].at(-1);
+    const [row, list] = [last, last?.closest("[role=region]")].map((part) => part?.getBoundingClientRect());
     const isInSight =
-      last?.checkVisibility({ visibilityProperty: true }) && last.getBoundingClientRect().bottom < innerHeight;
+      last?.checkVisibility({ visibilityProperty: true }) && row.top >= list.top && row.bottom <= list.bottom;
     requestAnimationFrame(() => (isInSight && last.textContent === words ? resolve(performance.now()) : look(resolve)));
   });
 }

@@ -73,6 +73,7 @@ test("a real agent is started, watched, reloaded, approved, steered, cancelled a
   await say("Tell me about pears.", "Send");
   await conversation.getByText("About pears§").waitFor();
   await say("Never mind the medlar.", "Queue");
+  await conversation.getByText("The message is queued until the turn ends.").waitFor();
   await button("Withdraw").click();
   await conversation.locator("[data-note=withdrawn]").getByText("Never mind the medlar.").waitFor();
   await button("Cancel").click();
@@ -96,7 +97,7 @@ test("a session from the terminal appears, and its ticket is answered from the k
   const page = await signedIn(await Served.start(world));
   await page.getByText("No sessions yet").waitFor();
   // The agent is stopped while its ticket waits, and asks again when it is back.
-  const makes = codex.shell("echo made > made.txt");
+  const makes = codex.shell("echo made | tee made.txt");
   model.answers(makes, makes, "All done.");
   expect((await world.run("codex", "Make the file.", "--session", "from/the terminal?")).code).toBe(3);
   const line = page.getByRole("link", { name: "from/the terminal?" });
@@ -104,11 +105,13 @@ test("a session from the terminal appears, and its ticket is answered from the k
 
   await page.getByRole("link", { name: "Approvals 1" }).press("Enter");
   await page.getByRole("button", { name: "Approve once", disabled: false }).waitFor();
-  expect(await page.locator(".command").innerText()).toContain("echo made > made.txt");
+  expect(await page.locator(".command").innerText()).toContain("echo made | tee made.txt");
   await page.keyboard.press("a");
   await page.getByText("Nothing waits for you").waitFor();
   await page.getByRole("link", { name: "Sessions" }).click();
   await line.click();
   await page.getByText("All done.").waitFor();
+  await page.getByRole("button", { name: "tee made.txt" }).last().click();
+  expect(await page.locator(".output").innerText()).toBe("made");
   expect(world.read("project/made.txt")).toBe("made\n");
 });

@@ -1,10 +1,13 @@
 import type { Page } from "playwright-core";
 import { expect, test } from "vitest";
 import { expectAccessible, linkOf, PHONE, useBrowser } from "../support/browser.ts";
+import { fakeInternet } from "../support/internet.ts";
 import { Served } from "../support/server.ts";
+import { useStores } from "../support/stores.ts";
 import { World } from "../support/world.ts";
 
 const { visit, signedIn } = useBrowser();
+const stores = useStores();
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 const until = (file: string) => `while (!fs.existsSync("${file}")) await delay(5);`;
 const updates = (...all: object[]) => `for (const one of ${JSON.stringify(all)}) update(one);`;
@@ -112,6 +115,41 @@ test("on a phone, tickets come first, are shown in full, and are approved for th
   const decided = (await served.until(long, "permission.decided")).at(-1);
   expect(decided).toMatchObject({ decision: "deny", reason: "a sad file", by: "token:console" });
   await page.getByText("Nothing waits for you").waitFor();
+});
+
+test("on a fleet, the inbox is walked by key, a host is allowed, and the workers are shown", async () => {
+  const world = new World();
+  world.scripted({}, { ...(await stores.fresh("PostgreSQL", world)).settings, sandbox: "namespace" });
+  await fakeInternet(world, ["other.test"], (_, response) => void response.end("yes"));
+  const served = await Served.start(world);
+  const [asks, reaches] = [await served.session(), await served.session()];
+  await served.send(asks, "say(await ask())");
+  await served.until(asks, "permission.asked");
+  await served.send(reaches, 'say("It said " + sh("curl -sf http://other.test/"))');
+  await served.until(reaches, "permission.asked");
+
+  const page = await signedIn(served, "/approvals");
+  await page.getByText("1 of 2").waitFor();
+  await expectAccessible(page);
+  await page.keyboard.press("j");
+  await button(page, "Allow for the session").waitFor();
+  await page.keyboard.press("a");
+  await page.getByText("1 of 1").waitFor();
+  await button(page, "Deny").waitFor();
+  await page.keyboard.press("d");
+  await page.getByLabel("Reason").waitFor();
+  await page.keyboard.type("as said\n");
+  expect((await served.until(asks, "permission.decided")).at(-1)).toMatchObject({
+    decision: "deny",
+    reason: "as said",
+  });
+
+  await page.goto(`${served.url}/sessions/${reaches}`);
+  await page.getByText("It said yes").waitFor();
+  await page.locator(".remark", { hasText: "Reached other.test:80" }).waitFor();
+  await page.getByRole("complementary").getByText("other.test:80").waitFor();
+  await page.getByRole("link", { name: "Set-up" }).click();
+  await page.getByRole("region", { name: "Workers" }).getByText("in namespace, own login").waitFor();
 });
 
 test("across a restart of the server, a page says that it is offline, and goes on with no gap or repeat", async () => {

@@ -112,16 +112,18 @@ describe.each(STORES)("on %s", (kind) => {
     const { served } = await started();
     const id = await served.session({ agent: "fake" });
     const call = (status: string) =>
-      `update({ sessionUpdate: "tool_call_update", toolCallId: "c", status: "${status}" }); await delay(150);`;
+      `update({ sessionUpdate: "tool_call_update", toolCallId: "c", status: "${status}" });`;
+    const gate = (file: number) => `while (!fs.existsSync("${file}")) await delay(5);`;
     const big =
       'for (const at of [1, 2, 3]) update({ sessionUpdate: "tool_call", toolCallId: "b" + at, status: "completed", rawOutput: "x".repeat(3e6) });';
-    const { run } = await served.send(
-      id,
-      `await delay(150); ${call("in_progress")} ${call("completed")} ${big} await ask()`,
-    );
+    const script = `${gate(0)} ${call("in_progress")} ${gate(1)} ${call("completed")} ${big} ${gate(2)} await ask()`;
+    const { run } = await served.send(id, script);
+    const phaseNow = async () => (await served.json(`GET /api/runs/${run}/timeline`)).spans.at(-1)?.phase;
+    for (const [file, phase] of ["model", "tool", "model", "waiting"].entries()) {
+      await expect.poll(phaseNow).toBe(phase);
+      await served.fetch(`PUT /api/sessions/${id}/files/${file}`, "");
+    }
     const { ticket } = (await served.until(id, "permission.asked")).at(-1);
-    const waited = async () => (await served.json(`GET /api/runs/${run}/timeline`)).totalMs.waiting;
-    await expect.poll(waited).toBeGreaterThan(100);
     await served.json(`POST /api/tickets/${ticket}/answer`, { approved: true });
     const all = await served.until(id, "run.ended");
 

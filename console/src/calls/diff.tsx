@@ -10,15 +10,13 @@ import {
   markEdits,
   tokenize,
 } from "react-diff-view";
-import { HIGHLIGHTED_CHARS, isLanguage, lowlight } from "../text/code.tsx";
+import { HIGHLIGHTED_CHARS, type Highlighter, useHighlighter } from "../text/code.tsx";
 import { plural, spelledOut } from "../text/format.ts";
 import type { Change } from "./facts.ts";
 
 /** After this long, the change is shown as all of one text in place of all of the other. */
 const COMPARING_MS = 250;
 const FOLDED_LINES = 24;
-
-const highlighter = { highlight: (text: string, language: string) => lowlight.highlight(language, text).children };
 
 function hunksOf({ oldText, newText }: Change): HunkData[] {
   // Line ends are shown only where they are mixed, or are what changes.
@@ -65,15 +63,13 @@ function firstLines(hunks: HunkData[], count: number): HunkData[] {
   });
 }
 
-function tokensOf(hunks: HunkData[], path: string): HunkTokens | undefined {
+function tokensOf(hunks: HunkData[], path: string, { isLanguage, lowlight }: Highlighter): HunkTokens | undefined {
   const chars = hunks.flatMap(({ changes }) => changes).reduce((sum, { content }) => sum + content.length, 0);
   if (chars > HIGHLIGHTED_CHARS) return undefined;
   const language = path.split(/[./]/).at(-1)?.toLowerCase();
+  const refractor = { highlight: (text: string, name: string) => lowlight.highlight(name, text).children };
   const enhancers = [markEdits(hunks)];
-  return tokenize(
-    hunks,
-    isLanguage(language) ? { enhancers, highlight: true, refractor: highlighter, language } : { enhancers },
-  );
+  return tokenize(hunks, isLanguage(language) ? { enhancers, highlight: true, refractor, language } : { enhancers });
 }
 
 export function FileDiff({ change, name, inFull }: { change: Change; name: string; inFull: boolean }): ReactNode {
@@ -81,7 +77,8 @@ export function FileDiff({ change, name, inFull }: { change: Change; name: strin
   const [isOpen, setIsOpen] = useState(inFull);
   const all = useMemo(() => hunksOf({ path, oldText, newText }), [path, oldText, newText]);
   const hunks = useMemo(() => (isOpen ? all : firstLines(all, FOLDED_LINES)), [all, isOpen]);
-  const tokens = useMemo(() => tokensOf(hunks, path), [hunks, path]);
+  const highlighter = useHighlighter();
+  const tokens = useMemo(() => highlighter && tokensOf(hunks, path, highlighter), [highlighter, hunks, path]);
   const changes = all.flatMap((hunk) => hunk.changes);
   const count = (type: string): number => changes.filter((one) => one.type === type).length;
   return (

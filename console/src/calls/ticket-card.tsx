@@ -19,8 +19,15 @@ interface Answer {
   reason?: string;
 }
 
+interface Props {
+  ticket: Ticket;
+  /** Not beside a message box, where someone who thinks that they are typing would approve. */
+  hasKeys?: boolean;
+  onAnswered?(): void;
+}
+
 /** Give it the ticket's id as its key. */
-export function TicketCard({ ticket, onAnswered }: { ticket: Ticket; onAnswered?(): void }): ReactNode {
+export function TicketCard({ ticket, hasKeys = false, onAnswered }: Props): ReactNode {
   const { call, host, needsPerson, grants = [] } = ticket;
   const workspace = useSession(ticket.session).data?.workspace;
   const isAdmin = useCaller().data?.isAdmin;
@@ -41,11 +48,10 @@ export function TicketCard({ ticket, onAnswered }: { ticket: Ticket; onAnswered?
   const approve = (): void => answer.mutate({ approved: true });
   const approveForSession = (): void => answer.mutate({ approved: true, forSession: true });
   const deny = (): void => setReason("");
-  useKeys({
-    a: mayApprove && approve,
-    s: mayApprove && hasGrants && approveForSession,
-    d: isReady && deny,
-  });
+  useKeys(
+    hasKeys ? { a: mayApprove && approve, s: mayApprove && hasGrants && approveForSession, d: isReady && deny } : {},
+  );
+  const hint = (key: string): ReactNode => hasKeys && <kbd aria-hidden>{key}</kbd>;
 
   return (
     <section className="ticket" aria-label="Approval">
@@ -65,16 +71,16 @@ export function TicketCard({ ticket, onAnswered }: { ticket: Ticket; onAnswered?
         {answer.error && <Problem error={answer.error} />}
         {reason === undefined ? (
           <div className="actions">
-            <button type="button" className="primary" disabled={!mayApprove} onClick={approve} aria-keyshortcuts="a">
-              {host ? "Allow for the session" : "Approve once"} <kbd aria-hidden>A</kbd>
+            <button type="button" className="primary" disabled={!mayApprove} onClick={approve}>
+              {host ? "Allow for the session" : "Approve once"} {hint("A")}
             </button>
             {hasGrants && (
-              <button type="button" disabled={!mayApprove} onClick={approveForSession} aria-keyshortcuts="s">
-                For the session <kbd aria-hidden>S</kbd>
+              <button type="button" disabled={!mayApprove} onClick={approveForSession}>
+                For the session {hint("S")}
               </button>
             )}
-            <button type="button" className="danger" disabled={!isReady} onClick={deny} aria-keyshortcuts="d">
-              Deny <kbd aria-hidden>D</kbd>
+            <button type="button" className="danger" disabled={!isReady} onClick={deny}>
+              Deny {hint("D")}
             </button>
           </div>
         ) : (

@@ -100,7 +100,7 @@ function Tickets({ tickets }: { tickets: Ticket[] }): ReactNode {
             <ChevronDown />
           </button>
         </div>
-        <TicketCard key={ticket.ticket} ticket={ticket} onAnswered={onAnswered} />
+        <TicketCard key={ticket.ticket} ticket={ticket} hasKeys onAnswered={onAnswered} />
       </div>
     </div>
   );

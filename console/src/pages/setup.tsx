@@ -21,7 +21,7 @@ function Findings({ findings }: { findings: Finding[] }): ReactNode {
   return (
     <ul className="findings">
       {findings.map(({ subject, status, detail }) => {
-        const [, cause = detail, remedy, rest] = /^(.*?)\s*\bRun: ([^\n]+)\n?(.*)$/s.exec(detail) ?? [];
+        const [, cause = detail, remedy, rest] = /^(.*?)\s*\bRun: (?!the )([^\n]+)\n?(.*)$/s.exec(detail) ?? [];
         return (
           <li key={subject + detail}>
             {MARKS[status]}

@@ -1,11 +1,11 @@
-const CHARS = { wanted: 3000, most: 12_000 };
+const CHARS = { uncut: 3000, wanted: 800, most: 12_000 };
 
 /**
  * Cuts long Markdown into blocks that can be drawn alone, so that streaming redraws only the last one.
  * It cuts between paragraphs. Where there are none it cuts at a line, and opens a cut code fence again.
  */
 export function blocksOf(text: string): string[] {
-  if (text.length <= CHARS.wanted) return [text];
+  if (text.length <= CHARS.uncut) return [text];
   const blocks: string[] = [];
   let block = "";
   let fence: { opening: string; marks: string } | undefined;

@@ -14,6 +14,8 @@ const FIRST_INDEX = 1e9;
 const LEAD_ROWS = 60;
 /** A page that follows a session opens it afresh at this size, to let go of the old rows. */
 const MOST_ROWS = 50_000;
+/** Rows this far out of sight are drawn ahead, once the reader has begun to scroll. */
+const MARGIN_PX = 900;
 const ACTIVITIES: Record<string, string> = { running: "Working", pending: "Waiting for a worker" };
 
 const ENDS: Components<Item, { hasEarlier: boolean; activity: string | undefined }> = {
@@ -28,6 +30,13 @@ const ENDS: Components<Item, { hasEarlier: boolean; activity: string | undefined
     </div>
   ),
 };
+
+/** The mean of some rows, roughly. With too low a guess, the list first draws many rows that are out of sight. */
+function guessHeight(items: Item[]): number {
+  const texts = items.flatMap((item) => (item.kind === "text" ? item.text : [])).join("");
+  const lines = texts.split("\n").length + texts.length / 100;
+  return Math.round(60 + (20 * lines) / Math.max(1, items.length));
+}
 
 interface Props {
   session: Session;
@@ -71,6 +80,8 @@ function Rows({
   const { items, prepended, hasEarlier, isLive } = view;
   const [sought] = useState(() => (around === undefined ? -1 : items.findLastIndex(({ seq }) => seq <= around)));
   const [soughtKey] = useState(items[sought]?.key);
+  const [usualHeight] = useState(() => guessHeight(items.slice(-LEAD_ROWS)));
+  const [marginPx, setMarginPx] = useState(0);
   const [scroller, setScroller] = useState<HTMLElement>();
   const [isAtEnd, setIsAtEnd] = useState(true);
   const [folds] = useState(new Map<string, boolean>());
@@ -102,8 +113,8 @@ function Rows({
         components={ENDS}
         firstItemIndex={firstIndex}
         initialTopMostItemIndex={sought < 0 ? { index: "LAST", align: "end" } : { index: sought, align: "center" }}
-        defaultItemHeight={64}
-        increaseViewportBy={600}
+        defaultItemHeight={usualHeight}
+        increaseViewportBy={marginPx}
         skipAnimationFrameInResizeObserver
         computeItemKey={(_, item) => item.key}
         itemContent={(_, item) => <Row item={item} isSought={item.key === soughtKey} />}
@@ -111,6 +122,7 @@ function Rows({
         atBottomThreshold={200}
         atBottomStateChange={setIsAtEnd}
         rangeChanged={({ startIndex, endIndex }) => {
+          if (!anchor.isDown) setMarginPx(MARGIN_PX);
           if (hasEarlier && !anchor.isDown && startIndex - firstIndex < LEAD_ROWS) void history.earlier();
           if (firstIndex + items.length - endIndex < LEAD_ROWS) void history.later();
         }}

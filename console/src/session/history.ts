@@ -7,7 +7,7 @@ import { type Item, isPiece, Transcript } from "./transcript.ts";
 
 const PAGE = 1000;
 /** How far back it looks for the start of a streamed text, before it shows that text in two parts. */
-const MOST_PAGES = 5;
+const MOST_PAGES = 3;
 const END = 2 ** 40;
 /** These change what the page shows beside the conversation. */
 const TURNING_POINT = /^(input|run|permission)\b/;

@@ -1,8 +1,6 @@
 import type { Tokens } from "../api/types.ts";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
-const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 const ORIGINS: Record<string, string> = { http: "HTTP", acp: "ACP" };
 const INVISIBLE = /[^\P{Cc}\n\t]|[\p{Cf}\p{Zl}\p{Zp}]/gu;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colour codes are what it looks for
@@ -29,7 +27,7 @@ export function duration(ms: number): string {
 }
 
 export function moment(at: string): string {
-  return MOMENT.format(new Date(at));
+  return new Date(at).toLocaleString();
 }
 
 export function ago(at: string, now: number): string {
@@ -37,7 +35,7 @@ export function ago(at: string, now: number): string {
   if (minutes < 1) return "just now";
   if (minutes < 60) return `${minutes} min ago`;
   if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
-  return minutes < 7 * 24 * 60 ? `${Math.floor(minutes / 24 / 60)} d ago` : DAY.format(new Date(at));
+  return minutes < 7 * 24 * 60 ? `${Math.floor(minutes / 24 / 60)} d ago` : new Date(at).toLocaleDateString();
 }
 
 export function capital(word: string): string {
