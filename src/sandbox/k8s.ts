@@ -26,6 +26,15 @@ const CLAIM_RIGHTS = ["create", "get", "delete"].map((verb) => ({ verb, resource
 
 type KeptClaim = Place & { name: string };
 
+let sweptAt = -Infinity;
+
+/** At a process's first check, and then as often as a worker proves its agents. What fails is left for the next. */
+async function sweep(cluster: Cluster): Promise<void> {
+  if (performance.now() - sweptAt < LIMITS.proofMs) return;
+  sweptAt = performance.now();
+  await cluster.removeExpired().catch(() => {});
+}
+
 async function check(host: Host, isErrand?: boolean): Promise<void> {
   const cluster = await Cluster.pinned(host);
   const { namespace } = cluster.place;
@@ -45,7 +54,7 @@ async function check(host: Host, isErrand?: boolean): Promise<void> {
     )
     .catch(withRemedy("Check that kubectl reaches your cluster, and context under [k8s]."));
   const lacking = rights.filter((_, at) => answers.split(" ")[at] !== "true");
-  if (lacking.length === 0) return;
+  if (lacking.length === 0) return sweep(cluster);
   const names = lacking.map((right) => `${right.verb} ${right.resource}${"subresource" in right ? "/exec" : ""}`);
   throw new Refusal(
     `In the namespace ${namespace}, you may not ${names.join(", ")}. Get those rights, or set another namespace under [k8s].`,

@@ -2,6 +2,7 @@
 import { existsSync, lstatSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { agentPod, denyAll } from "../../src/sandbox/k8s/manifests.ts";
 import { ask, BASE_IMAGE, describeTiers, held, inside, withDataInWorkspace, worldIn } from "../support/tiers.ts";
 import { type Json, scriptedCommand } from "../support/world.ts";
 
@@ -68,6 +69,22 @@ describeTiers(["k8s"], (tier) => {
     expect(await inside(world, { file: "cat untouched" }, "--session", "s")).toMatchObject({ file: "old" });
     expect((await world.gangway("rm", "s")).code).toBe(0);
     await expect.poll(() => get("pvc", claimName), { interval: 200 }).toBeNull();
+  });
+
+  test("a Pod of no session ends by itself, and the next start removes it", async () => {
+    const world = worldIn(tier);
+    const id = crypto.randomUUID();
+    const host: Json = { container: { image: BASE_IMAGE, memoryMb: 128, cpus: 1 }, k8s: { storageGb: 1 } };
+    const pod: Json = agentPod(id, host, [], undefined);
+    expect(pod.spec.activeDeadlineSeconds).toBe(70 * 60);
+    pod.spec.activeDeadlineSeconds = 1;
+    const items = [denyAll(id), pod];
+    ask("kubectl", "create", "-f", world.write("left.json", JSON.stringify({ apiVersion: "v1", kind: "List", items })));
+    // Another test's Gangway may have removed it by then.
+    const phase = () => get("pod", pod.metadata.name)?.status.phase ?? "Failed";
+    await expect.poll(phase, { interval: 300, timeout: 60_000 }).toBe("Failed");
+    expect((await world.gangway("doctor", "fake")).stdout).toContain("k8s");
+    expect(["pod", "networkpolicy"].map((kind) => get(kind, pod.metadata.name))).toEqual([null, null]);
   });
 
   test("refuses a login file, Raft, and a user without the rights", async () => {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../../core/failure.ts";
 import { field, type JsonObject, objectsAt, parseJson, textAt } from "../../core/json.ts";
 import { LIMITS } from "../../core/limits.ts";
-import { nameFor } from "../contained/labels.ts";
+import { LAUNCH_LABEL, nameFor } from "../contained/labels.ts";
 import { helperArguments, Link } from "../contained/link.ts";
 import { Tool } from "../contained/tool.ts";
 import type { Host } from "../tier.ts";
@@ -58,6 +58,16 @@ export class Cluster {
   /** The policy stays for as long as its Pod does. */
   async remove(id: string): Promise<void> {
     for (const kind of ["pod", "networkpolicy"]) await this.run(["delete", kind, nameFor(id), "--ignore-not-found"]);
+  }
+
+  /** Removes the Pods that have passed their deadline, whoever made them. */
+  async removeExpired(): Promise<void> {
+    const label = LAUNCH_LABEL.replaceAll(".", "\\.");
+    const ids = await this.run([
+      ...["get", "pods", `--selector=${LAUNCH_LABEL}`, "--field-selector=status.phase=Failed"],
+      `--output=jsonpath={.items[?(@.status.reason=="DeadlineExceeded")].metadata.labels.${label}}`,
+    ]);
+    for (const id of ids.match(/\S+/g) ?? []) await this.remove(id);
   }
 
   async stateOf(id: string, name: ContainerName): Promise<{ state: unknown; pod: unknown }> {
