@@ -1,5 +1,6 @@
 # A Docker engine with no bridge. inside.sh sources this.
 export DOCKER_HOST=unix:///run/testbed-docker.sock
+[ ! -x "$COMPOSE/bin/docker-compose" ] || ln -s "$COMPOSE/bin/docker-compose" "$state/bin"
 
 start_docker() {
   # dockerd would leave a key in /etc/docker, and its containerd a folder in /opt.

@@ -1,5 +1,6 @@
 # What the testbeds need of the machine. The other scripts here source it.
 KUBERNETES=${TESTBED_KUBERNETES:-$(readlink -m "$(dirname "${BASH_SOURCE[0]}")/../../.cache/kubernetes")}
+COMPOSE=$(dirname "$KUBERNETES")/compose
 
 # Prints why a testbed cannot run here, or nothing.
 obstacle() {

@@ -1,9 +1,13 @@
 #!/usr/bin/env bash
-# Installs what scripts/testbeds/run.sh needs: the engines from Debian, and Kubernetes from conda-forge into .cache/.
+# Installs what scripts/testbeds/run.sh needs: the engines from Debian, and Kubernetes and Compose from
+# conda-forge into .cache/.
 set -euo pipefail
 . "$(dirname "$0")/needs.sh"
 [ -z "$(obstacle docker)" ] || exit 0
 
+if [ ! -x "$COMPOSE/bin/docker-compose" ] && command -v micromamba >/dev/null; then
+  micromamba create -q -y -p "$COMPOSE" --override-channels -c conda-forge docker-compose=5 >/dev/null
+fi
 fetching=
 if [ -z "$(obstacle k8s)" ] && [ ! -x "$KUBERNETES/bin/kubelet" ]; then
   echo "Installing Kubernetes with micromamba."

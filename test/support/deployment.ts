@@ -9,8 +9,8 @@ import { onTestFinished } from "vitest";
 import { REAL_AGENTS, type RealAgent } from "./real-agents.ts";
 import { type Json, ROOT, type World } from "./world.ts";
 
-/** The smallest install. */
-export const AGENT = REAL_AGENTS.find(({ id }) => id === "gemini") as RealAgent;
+/** By default, the smallest install. */
+export const AGENT = REAL_AGENTS.find(({ id }) => id === (process.env.TIERS_AGENT ?? "gemini")) as RealAgent;
 
 /** Serves on an address of a testbed that its containers can reach, for the length of one test. */
 export async function serveAt(host: string, listener: RequestListener): Promise<string> {
@@ -37,7 +37,7 @@ export async function serveRepository(world: World, host: string): Promise<strin
 /** A shipped config, with `AGENT` on a mock model whose key is in MOCK_KEY. */
 export function shippedConfig(path: string, modelUrl: string, repository: string, changes: object = {}): string {
   const shipped: Json = parse(readFileSync(join(ROOT, path), "utf8"));
-  const mock = { api: AGENT.api, base_url: modelUrl, key_env: "MOCK_KEY", model: AGENT.model };
+  const mock = { api: AGENT.api, base_url: modelUrl + AGENT.basePath, key_env: "MOCK_KEY", model: AGENT.model };
   return stringify({
     ...shipped,
     ...changes,
