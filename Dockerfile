@@ -31,7 +31,8 @@ RUN ln -s ../lib/gangway/dist/cli.js /usr/local/bin/gangway \
 ARG AGENTS=claude
 RUN set -e; \
   for agent in $AGENTS; do GANGWAY_HOME=/opt/gangway gangway agents install "$agent"; done; \
-  rm -rf /opt/gangway/ledger.db* /opt/gangway/reserve /opt/gangway/agents/.probes ~/.npm; \
+  find /opt/gangway -mindepth 1 -maxdepth 1 ! -name agents -exec rm -r {} +; \
+  rm -rf /opt/gangway/agents/.probes ~/.npm; \
   chmod -R a+rX /opt/gangway; \
   find /opt/gangway/agents -mindepth 1 -maxdepth 1 -exec ln -s {} /var/lib/gangway/agents/ \;
 

@@ -82,10 +82,12 @@ describeTiers(["docker"], () => {
 
     const served = new Served(world, world.spawn("docker-compose", ["logs", "--follow"]), "http://127.0.0.1:7878");
     const session = await served.session({ approve: "all", repository: { url: repository } });
-    const secrets = `cat /proc/[0-9]*/environ | grep -c 'PGPASSWOR[D]\\|MOCK_KE[Y]'`;
-    model.answers(AGENT.shell(`(id -u; ls -A /workspaces | wc -l; ${secrets}) > a.txt`), "Done.");
+    const variables = "cat /proc/[0-9]*/environ | tr '\\0' '\\n'";
+    model.answers(AGENT.shell(`(id -u; ls -A /workspaces | wc -l; ${variables}) > a.txt`), "Done.");
     expect(await served.turn(session, "Look around.")).toBe("Done.");
-    expect(await (await served.fetch(`GET /api/sessions/${session}/diff`)).text()).toContain("-old\n+1000\n+1\n+0\n");
+    const diff = await (await served.fetch(`GET /api/sessions/${session}/diff`)).text();
+    expect(diff).toMatch(/-old\n\+1000\n\+1\n.*\+HOME=/s);
+    expect(diff).not.toMatch(/PGPASSWORD|MOCK_KEY/);
 
     await compose("stop", "worker");
     const stopped = await compose("ps", "--all", "--format={{.ExitCode}}", "worker");
