@@ -73,6 +73,7 @@ export const LIMITS = {
   warmWaitMs: 2000,
   takeMs: 1000,
   proofMs: 5 * 60_000,
+  homeSweepMs: 5 * 60_000,
   proofRetryMs: 10_000,
 
   ledgerBusyMs: 10_000,

@@ -23,6 +23,8 @@ export class Inbox {
   #pending: PendingMessage[] = [];
   /** The agent's ids for messages that it has taken in this turn and may still give back. */
   readonly #injected = new Map<string, { agentsId: string; content: Content }>();
+  /** A sender that has lost its answer may send a message again, by another process. */
+  #accepted = new Set<string>();
   #live: { agent: Agent; turn: Turn } | undefined;
   #pumping: Promise<void> = Promise.resolve();
   #position = 0;
@@ -36,12 +38,15 @@ export class Inbox {
 
   load(stored: PendingMessage[]): void {
     this.#pending = stored;
+    this.#accepted = new Set(stored.map(({ id }) => id));
     this.#position = stored.at(-1)?.position ?? 0;
   }
 
   async accept(id: string, content: Content, mode: SteerMode): Promise<void> {
+    if (this.#accepted.has(id)) return void (await this.recorder.commit());
     checkRoom(this.#pending);
     this.#live?.agent.can.fit(content);
+    this.#accepted.add(id);
     const message: PendingMessage = { id, content, mode, state: "new", position: ++this.#position };
     this.#pending.push(message);
     const stored = this.recorder.commit({ messages: [{ ...message }] });

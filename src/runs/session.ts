@@ -23,8 +23,8 @@ export interface SessionOptions extends Terms {
   idleMs: number;
   /** Where a session that is new was begun. */
   origin?: string;
-  /** Others take the session over when its lease ends, so its agent is stopped before that if it cannot be renewed. */
-  heedsLease?: boolean;
+  /** Other machines take the session over when its lease ends, and may delete it. */
+  inFleet?: boolean;
   /** Another process has a run in this session, and ours waits for it. */
   onWait?(): void;
   /** A run that an earlier process left goes first. Without this, nobody attends it. */
@@ -300,7 +300,7 @@ export class Session {
     else if (signal.run !== run?.id) return;
     else if (signal.kind === "cancel") run.cancel();
     else if (signal.kind === "withdraw") await inbox.revoke(signal.id);
-    else if (run.takesMessages) {
+    else if (!(await this.context.ledger.work.input(this.name, signal.id)) && run.takesMessages) {
       await inbox.accept(signal.id, signal.content, signal.mode ?? "steer");
       this.withdrawTickets();
     }

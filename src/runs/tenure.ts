@@ -5,7 +5,7 @@ import type { Claim } from "../ledger/ledger.ts";
 import type { Signal } from "../ledger/signals.ts";
 import type { Admission } from "./admission.ts";
 import { type Held, tryClaim } from "./claims.ts";
-import { sessionFolder } from "./context.ts";
+import { labelFolder, sessionFolder } from "./homes.ts";
 import type { Place } from "./launch.ts";
 import type { Parts } from "./parts.ts";
 
@@ -19,7 +19,7 @@ export interface TenureOptions {
   /** Whether a session that does not exist is made, and where it was then begun. */
   makes: boolean;
   origin?: string;
-  heedsLease?: boolean;
+  inFleet?: boolean;
   /** Ends the wait for the claim. */
   signal: AbortSignal;
   /** Another process holds the session. */
@@ -40,14 +40,16 @@ export async function withClaim<T>(
   const { ledger } = context;
   const held = await acquire(parts, options);
   const { claim, record } = held;
-  const endRenewal = keepRenewed(parts, claim, options.heedsLease);
+  const endRenewal = keepRenewed(parts, claim, options.inFleet);
   const expiry = setInterval(() => approvals.expire(), EXPIRY_CHECK_MS);
   let endListening: (() => void) | undefined;
   parts.setIdle(false);
   try {
     approvals.grants = record.grants;
     inbox.load(await ledger.work.messages(name));
-    const working = work(held, { session: name, folder: sessionFolder(context, record, options.admission.selection) });
+    const folder = sessionFolder(context, record, options.admission.selection);
+    if (options.inFleet) labelFolder(context, folder, name);
+    const working = work(held, { session: name, folder });
     endListening = ledger.signals.listen(claim, options.onSignal);
     return await working;
   } finally {
@@ -60,7 +62,7 @@ export async function withClaim<T>(
 }
 
 /** Gives what ends the renewing. */
-function keepRenewed(parts: Parts, claim: Claim, heedsLease: boolean | undefined): () => void {
+function keepRenewed(parts: Parts, claim: Claim, inFleet: boolean | undefined): () => void {
   const { ledger, config } = parts.context;
   const { leaseMs } = config;
   let isOver = false;
@@ -70,7 +72,7 @@ function keepRenewed(parts: Parts, claim: Claim, heedsLease: boolean | undefined
   };
   // From when the renewal was sent, because the database may have begun the lease at any time since.
   const countDown = (): AwakeTimer | undefined =>
-    heedsLease ? new AwakeTimer(leaseMs * USABLE_SHARE, giveUp) : undefined;
+    inFleet ? new AwakeTimer(leaseMs * USABLE_SHARE, giveUp) : undefined;
   const running = new Set([countDown()]);
   const renew = async (): Promise<void> => {
     const earlier = [...running];

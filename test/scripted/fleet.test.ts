@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { TestFleet } from "../support/fleet.ts";
@@ -193,6 +193,62 @@ describe("placement", () => {
 });
 
 describe("operation", () => {
+  test("a message that is sent again through another server, while its worker sleeps, arrives once", async () => {
+    const { fleet, store } = await setUp();
+    const [a, b, x] = await Promise.all([fleet.server("a"), fleet.server("b"), fleet.worker("x")]);
+    const session = await a.session(FAKE);
+    const { seq } = await begin(a, session, WAIT);
+    x.child.kill("SIGSTOP");
+    const sent = [a, b].map((served) => served.send(session, 'say("once")', { "idempotency-key": "k" }));
+    await expect.poll(async () => (await store.sql("select id from signals")).length).toBe(2);
+    x.child.kill("SIGCONT");
+    expect(await Promise.all(sent)).toMatchObject([{ status: 200 }, { status: 200 }]);
+    await go(a, session);
+    const events = await a.until(session, "run.ended", seq);
+    expect(events.filter(({ type }) => type.startsWith("input")).map(({ type }) => type)).toEqual([
+      "input",
+      "input.delivered",
+    ]);
+  });
+
+  test("a run that no worker takes ends at its limit, and a deleted session's homes go from each worker", async () => {
+    const { fleet, world } = await setUp({ serve: { max_agents: 1 } });
+    const impatient = { settings: { timeout_seconds: 1 } };
+    const [served, x] = await Promise.all([fleet.server("a"), fleet.worker("x")]);
+    const [kept, deleted] = [await served.session(FAKE), await served.session(FAKE)];
+    await served.turn(deleted, WHERE);
+    await begin(served, kept, WAIT);
+    const { afterSeq } = await served.send(deleted, WHERE);
+    await fleet.server("b", impatient);
+    expect((await served.until(deleted, "run.ended", afterSeq)).at(-1)).toMatchObject({
+      outcome: "deadline",
+      reason: expect.stringContaining("No worker took the run"),
+    });
+    await go(served, kept);
+    x.child.kill();
+    await x.done;
+    const homes = () => readdirSync(join(world.root, "machines/x/sessions")).length;
+    expect([(await served.json(`DELETE /api/sessions/${deleted}`)).status, homes()]).toEqual([200, 2]);
+    await fleet.worker("x");
+    await expect.poll(homes).toBe(1);
+  });
+
+  test("a session is handed to another agent, and an approval can hold for the session", async () => {
+    const other = { command: scriptedCommand(), env: { WORKER: "the other" } };
+    const { fleet } = await setUp({ agents: { other } });
+    const [served] = await Promise.all([fleet.server("a"), fleet.worker("x")]);
+    const session = await served.session(FAKE);
+    await served.send(session, ASK);
+    const { ticket } = (await served.until(session, "permission.asked")).at(-1);
+    const handOver = () =>
+      served.json(`POST /api/sessions/${session}/messages`, { text: `${WHERE}; ${ASK}`, agent: "other" });
+    expect((await handOver()).status).toBe(409);
+    await served.json(`POST /api/tickets/${ticket}/answer`, { approved: true, forSession: true });
+    await served.until(session, "run.ended");
+    expect(said(await served.until(session, "run.ended", (await handOver()).afterSeq))).toBe("the otherallow_once");
+    expect(await served.turn(session, WHERE)).toBe("the other");
+  });
+
   test("SIGTERM drains a worker: its run ends, and its ticket goes on at another", async () => {
     const waits = { command: scriptedCommand(), pass_env: ["WORKER"] };
     const { fleet, world } = await setUp({ agents: { waits } }, ASKS);

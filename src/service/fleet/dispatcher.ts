@@ -70,7 +70,7 @@ export class Dispatcher {
       ...storedTerms({ rules: [], timeoutMs: config.timeoutMs, ...termsOf(served) }, wanted, env),
       firstMessage: nextPosition(pending),
     };
-    const changes = { run: { id: run, terms }, job: { ...job, maxRuns }, session: { selection, workspace } };
+    const changes = { run: { id: run, terms }, job: { ...job, maxRuns } };
     return (await ledger.appendUnheld(found, drafts, changes)) ? run : undefined;
   }
 

@@ -73,6 +73,6 @@ export class Fleet {
     const reason = `No worker took the run within ${formatSeconds(timeoutMs)}. See: gangway workers`;
     for (const { session, run } of await this.queue.mend(timeoutMs))
       await endIfFree(this.engine, session, run, { outcome: "deadline", reason });
-    await this.worker?.reapOrphans();
+    await this.worker?.tidy();
   }
 }

@@ -8,9 +8,11 @@ import { JobTaker } from "../../ledger/jobs.ts";
 import type { JobPayload } from "../../ledger/queue.ts";
 import { reap } from "../../runs/claims.ts";
 import { thisProcess } from "../../runs/holder.ts";
+import { abandonedFolders } from "../../runs/homes.ts";
 import { endIfFree } from "../control.ts";
 import type { Engine } from "../engine.ts";
 import type { Residents } from "../hub/residents.ts";
+import { removeFolder } from "../removal.ts";
 import { type Advert, digest, tasksOf, thisMachine, volumeAt, warmTaskOf } from "./placement.ts";
 import { Prover } from "./proofs.ts";
 
@@ -26,6 +28,7 @@ export class Worker {
   #taker: JobTaker | undefined;
   #proving: Promise<void> | undefined;
   #provedAt = 0;
+  #sweptAt = -Infinity;
   #beating: Promise<void> | undefined;
   #wasFull = false;
 
@@ -81,9 +84,13 @@ export class Worker {
     return this.#proving;
   }
 
-  /** Removes what lost workers have left, in the tiers that this one has proved. */
-  async reapOrphans(): Promise<void> {
+  /** Removes what lost workers have left, in the tiers that this one has proved, and deleted sessions' homes. */
+  async tidy(): Promise<void> {
     const { context } = this.engine;
+    if (performance.now() - this.#sweptAt > LIMITS.homeSweepMs) {
+      this.#sweptAt = performance.now();
+      for await (const folder of abandonedFolders(context)) await removeFolder(folder);
+    }
     for (const launch of await context.ledger.workers.orphans()) {
       const isOurs = launch.holder === thisProcess();
       if (!isOurs && this.#advert.agents.some(({ tier }) => tier === launch.tier)) await reap(context, launch);
@@ -126,7 +133,7 @@ export class Worker {
 
   /** A job that leads to no claim is offered again by the fleet's upkeep. */
   async #take({ session, run }: JobPayload): Promise<void> {
-    if (this.#taking.has(run)) return;
+    if (this.#taking.has(run) || this.residents.holder(session)) return;
     this.#taking.add(run);
     try {
       const [open] = await this.engine.context.ledger.work.openRuns(session);

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { ApiError, RETRY_SECONDS } from "../../core/api-error.ts";
 import type { Content } from "../../core/content.ts";
+import { textAt } from "../../core/json.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { deferred } from "../../core/waiting.ts";
 import type { OpenRun } from "../../ledger/work.ts";
@@ -33,8 +34,8 @@ export class Residents {
     private readonly report: (error: unknown, session?: string) => void,
   ) {
     this.slots = new Slots(engine.context.config.serve.maxAgents, engine.live);
-    const heedsLease = engine.context.ledger.queue !== undefined;
-    this.#options = { heedsLease, takeSlot: (session, signal) => this.slots.take(session, signal) };
+    const inFleet = engine.context.ledger.queue !== undefined;
+    this.#options = { inFleet, takeSlot: (session, signal) => this.slots.take(session, signal) };
   }
 
   /** How many more runs could have an agent at once. Below zero, that many wait. */
@@ -66,7 +67,6 @@ export class Residents {
   /** Goes on with a run from the fleet's queue. Resolves once it is claimed, here or by another. */
   take({ id, session: name, terms }: OpenRun): Promise<unknown> {
     const { context } = this.engine;
-    let isOvertaken = false;
     const open = async (): Promise<Session> => {
       const session = this.engine.attach(name, await admit(context, wantedFrom(terms, context.env), this.closing), {
         ...termsFrom(terms),
@@ -78,12 +78,11 @@ export class Residents {
     };
     return this.#with(name, terms.wanted, open, (resident) => {
       const begun = deferred();
-      isOvertaken = true;
-      resident.onRun = () => {
-        isOvertaken = false;
-        begun.resolve();
-      };
-      const done = resident.session.resume(id).catch((error) => isOvertaken || this.report(error, name));
+      resident.onRun = begun.resolve;
+      const done = resident.session.resume(id).catch((error) => {
+        // The wait for a session that another has claimed ends by a cancel.
+        if (textAt(error, "name") !== "AbortError") this.report(error, name);
+      });
       return Promise.race([begun.promise, done]);
     });
   }
