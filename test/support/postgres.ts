@@ -56,9 +56,14 @@ export class Postgres {
     return postgres;
   }
 
-  async start(): Promise<void> {
+  async start({ flushes = false } = {}): Promise<void> {
     // Only a power cut would show that nothing is flushed.
-    const settings = [`listen_addresses=${this.host}`, "unix_socket_directories=", "fsync=off", `port=${this.port}`];
+    const settings = [
+      `listen_addresses=${this.host}`,
+      "unix_socket_directories=",
+      `fsync=${flushes}`,
+      `port=${this.port}`,
+    ];
     const server = spawn(postgresProgram("postgres"), ["-D", "data", ...settings.flatMap((one) => ["-c", one])], {
       cwd: this.#folder,
       env: {},
