@@ -20,16 +20,9 @@ if [ ${#missing[@]} -gt 0 ]; then
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 fi
 
-[ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --no-audit --no-fund
-npm run --silent build
+# An install builds too.
+if [ node_modules/.package-lock.json -nt package-lock.json ]; then npm run --silent build; else npm ci --no-audit --no-fund; fi
 
 [ $# -gt 0 ] || exit 0
-# The install gets a scratch home and npm's settings, and nothing else of this environment.
-mkdir -p .cache/install-home
-settings=("npm_config_userconfig=$(npm config get userconfig)" "npm_config_cache=$(npm config get cache)")
-for name in $(compgen -e | grep -iE '^(npm_config_(registry|cafile|.*proxy)|(https?|no)_proxy|NODE_EXTRA_CA_CERTS)$' || true); do
-  settings+=("$name=${!name}")
-done
-env -i PATH="$(dirname "$(command -v node)"):$(dirname "$(command -v npm)"):/usr/bin:/bin" TERM="${TERM:-dumb}" \
-  HOME="$PWD/.cache/install-home" GANGWAY_HOME="$PWD/.cache/gangway" "${settings[@]}" \
-  node dist/cli.js agents install "$@"
+. scripts/npm-settings.sh
+installing GANGWAY_HOME="$PWD/.cache/gangway" node dist/cli.js agents install "$@"

@@ -2,9 +2,9 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { Refusal } from "../core/failure.ts";
 import { HOST_FORMS, isHostPattern } from "../core/hosts.ts";
 import { APPROVALS, type Approval } from "../core/permissions.ts";
+import type { SessionRequest } from "../core/request.ts";
 import { type Action, RULE_FIELDS, type Rule, TOOL_KINDS } from "../core/rules.ts";
 import { NETWORKS, type Network, TIERS, type TierId } from "../core/selection.ts";
-import type { SessionRequest } from "../runs/request.ts";
 import type { OpenOptions } from "../service/engine.ts";
 
 export interface SelectionFlags {

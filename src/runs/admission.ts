@@ -8,6 +8,7 @@ import { type JsonObject, present } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { isInside } from "../core/paths.ts";
 import { hideSecrets } from "../core/redact.ts";
+import type { SessionRequest } from "../core/request.ts";
 import type { Credential, Environment, Mount, Network, Provider, Selection } from "../core/selection.ts";
 import { capture } from "../sandbox/capture.ts";
 import { tiers } from "../sandbox/index.ts";
@@ -20,7 +21,7 @@ import { isPresent, type Located, locate } from "./locate.ts";
 import { bearersOf, type McpServers, mcpServersFor } from "./mcp-servers.ts";
 import { checkLogin, checkService, checkVersions, type ProbeSetting } from "./probes.ts";
 import { type Reach, reachFor } from "./reach.ts";
-import { mountsFor, type SessionRequest } from "./request.ts";
+import { mountsFor } from "./request.ts";
 
 /** A command that a client lends its agent's shell, and that talks to the client over the network. */
 export interface Loan {

@@ -4,35 +4,12 @@ import { rowFor } from "../catalog/index.ts";
 import { Refusal } from "../core/failure.ts";
 import { present } from "../core/json.ts";
 import { expandHome } from "../core/paths.ts";
-import { type Mount, OWN_LOGIN, type Selection, TIERS, type TierId } from "../core/selection.ts";
+import type { SessionRequest } from "../core/request.ts";
+import { type Mount, OWN_LOGIN, type Selection, TIERS } from "../core/selection.ts";
 import type { SessionRecord } from "../ledger/ledger.ts";
 import { tiers } from "../sandbox/index.ts";
 import { realPath } from "../workspace/files.ts";
 import type { Setting } from "./context.ts";
-
-/** What a caller asks for. What it leaves out comes from the session, then from the config. */
-export interface SessionRequest {
-  /** Such as `claude` or `acp:claude`. */
-  agent: string;
-  /** The session to continue, or to make. Without it, a new one gets a random name. */
-  session?: string;
-  /** The workspace. A new session defaults to the current folder. */
-  cwd?: string;
-  /** Insists on a workspace that holds the user's whole home. */
-  anyWorkspace?: boolean;
-  model?: string;
-  effort?: string;
-  mode?: string;
-  /** A provider from the config, or `own` for the agent's own login. */
-  provider?: string;
-  sandbox?: TierId;
-  /** A standing prompt, added to the agent's system prompt. */
-  instructions?: string;
-  /** More paths for the sandbox, read-only unless marked. Not remembered. */
-  mounts?: { path: string; writable?: boolean }[];
-  /** More variables for the agent. Not remembered. */
-  env?: Record<string, string>;
-}
 
 const SESSION_NAME = /^[^\p{C}\s](?:[^\p{C}]{0,126}[^\p{C}\s])?$/u;
 

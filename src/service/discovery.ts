@@ -1,10 +1,11 @@
 import { rowFor } from "../catalog/index.ts";
 import { Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
+import type { SessionRequest } from "../core/request.ts";
 import type { Selection } from "../core/selection.ts";
 import type { Context } from "../runs/context.ts";
 import type { Launch } from "../runs/launch.ts";
-import { type SessionRequest, selectionFor } from "../runs/request.ts";
+import { selectionFor } from "../runs/request.ts";
 import { trial } from "../runs/trial.ts";
 import { ANY_MODEL, rememberModels } from "./models.ts";
 

@@ -6,13 +6,14 @@ import { Refusal } from "../core/failure.ts";
 import { present } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { isInside } from "../core/paths.ts";
+import type { SessionRequest } from "../core/request.ts";
 import type { Rule } from "../core/rules.ts";
 import { agentSelector, type Environment, type Selection, type TierId } from "../core/selection.ts";
 import { Ledger, type SessionRecord } from "../ledger/ledger.ts";
 import { type Admission, admit, type Wanted } from "../runs/admission.ts";
 import { isHeld, sweep } from "../runs/claims.ts";
 import type { Context } from "../runs/context.ts";
-import { type SessionRequest, selectionFor, sessionNameFor, workspaceFor } from "../runs/request.ts";
+import { selectionFor, sessionNameFor, workspaceFor } from "../runs/request.ts";
 import { Session, type SessionOptions } from "../runs/session.ts";
 import { realPath } from "../workspace/files.ts";
 
@@ -21,7 +22,7 @@ export type { Reply } from "../runs/approvals.ts";
 export { newSessionName } from "../runs/request.ts";
 export { NoRunningTurn } from "../runs/session.ts";
 export { NothingToAdopt } from "../runs/supervisor.ts";
-export type { Session, SessionRequest };
+export type { Session };
 
 export interface SessionSummary {
   name: string;

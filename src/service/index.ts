@@ -1,7 +1,7 @@
 import type { LedgerEvent, RunEnded } from "../core/events.ts";
 import type { Approval } from "../core/permissions.ts";
+import type { SessionRequest } from "../core/request.ts";
 import type { Environment } from "../core/selection.ts";
-import type { SessionRequest } from "../runs/request.ts";
 import { Engine } from "./engine.ts";
 
 export { Refusal } from "../core/failure.ts";

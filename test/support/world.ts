@@ -1,4 +1,4 @@
-import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, execFileSync, spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import {
   existsSync,
@@ -101,6 +101,9 @@ export class World {
     GANGWAY_HOME: this.data,
     LANG: "C.UTF-8",
   };
+  /** What runs Gangway, and as whom. */
+  command: [string, ...string[]] = [process.execPath, CLI];
+  user: { uid: number; gid: number } | undefined;
   readonly #started: Started[] = [];
 
   constructor() {
@@ -149,15 +152,17 @@ export class World {
   }
 
   spawn(command: string, args: string[], options: { cwd?: string; env?: object } = {}): Started {
+    if (this.user) execFileSync("chown", ["-R", `${this.user.uid}:${this.user.gid}`, this.root]);
     const started = new Started(
-      spawn(command, args, { cwd: options.cwd ?? this.workspace, env: { ...this.env, ...options.env } }),
+      spawn(command, args, { cwd: options.cwd ?? this.workspace, env: { ...this.env, ...options.env }, ...this.user }),
     );
     this.#started.push(started);
     return started;
   }
 
   start(...args: string[]): Started {
-    return this.spawn(process.execPath, [CLI, ...args]);
+    const [program, ...first] = this.command;
+    return this.spawn(program, [...first, ...args]);
   }
 
   gangway(...args: string[]): Promise<Started> {

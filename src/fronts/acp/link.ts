@@ -6,16 +6,10 @@ import { messageOf } from "../../core/failure.ts";
 import { type JsonObject, textAt } from "../../core/json.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { answerOf } from "../../core/permissions.ts";
+import type { SessionRequest } from "../../core/request.ts";
 import type { Menus } from "../../core/selection.ts";
 import { deferred, within } from "../../core/waiting.ts";
-import {
-  type Engine,
-  NoRunningTurn,
-  type OpenOptions,
-  type Reply,
-  type Session,
-  type SessionRequest,
-} from "../../service/engine.ts";
+import { type Engine, NoRunningTurn, type OpenOptions, type Reply, type Session } from "../../service/engine.ts";
 import { rememberModels } from "../../service/models.ts";
 import { removeSession } from "../../service/removal.ts";
 

@@ -7,7 +7,6 @@ import { LIMITS } from "../../core/limits.ts";
 import { describeRule } from "../../core/rules.ts";
 import type { Found, Hub, Ticket } from "../../service/hub/hub.ts";
 import { Listing } from "../../service/hub/listing.ts";
-import { offeredModels } from "../../service/hub/offers.ts";
 import { attachment } from "../http/attachments.ts";
 import { type App, type Call, frame, stream } from "../http/call.ts";
 import { Api } from "./api.ts";
@@ -44,7 +43,7 @@ export function restRoutes(app: App, hub: Hub): void {
     "/agents",
     { summary: "The agents on offer, with their models", gives: shape.listOf(shape.agent) },
     async (call) => ({
-      data: offeredModels(hub.engine.context, call.var.caller).map(({ agent: id, title, provider = null, models }) => ({
+      data: (await directory.agents(call.var.caller)).map(({ agent: id, title, provider = null, models }) => ({
         id,
         title,
         provider,

@@ -212,9 +212,11 @@ export class Directory {
   #findOrMake(caller: Caller, id: string, name: string, founding: () => Promise<Founding>): Promise<Found> {
     const { context } = this.engine;
     return this.#locks.hold(name, async () => {
+      // In this order, because another server may make it between the two.
+      const isTaken = await context.ledger.session(name);
       const found = await this.find(caller, id);
       if (found) return found;
-      if (await context.ledger.session(name)) throw new ApiError(409, `The id "${id}" cannot be used. Choose another.`);
+      if (isTaken) throw new ApiError(409, `The id "${id}" cannot be used. Choose another.`);
       const { plan, field, repository, about = {} } = await founding();
       const { selection: published, ...terms } = plan;
       const selection = this.#placed(caller, published, field);

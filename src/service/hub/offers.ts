@@ -5,7 +5,6 @@ import { agentId, agentSelector, OWN_LOGIN, type Selection } from "../../core/se
 import type { Wanted } from "../../runs/admission.ts";
 import type { Setting } from "../../runs/context.ts";
 import { selectionFor } from "../../runs/request.ts";
-import { type AgentModels, installedModels } from "../models.ts";
 import type { Caller } from "./tokens.ts";
 
 const FORM = "Write <model>;provider=<name>;executor=acp:<id>, where all but the executor may be left out.";
@@ -21,10 +20,6 @@ export function offeredTo({ config }: Setting, caller: Caller): string[] {
   return [...config.catalog.keys()].filter((id) =>
     [config.serve.agents, caller.agents].every((list) => !list || list.includes(id)),
   );
-}
-
-export function offeredModels(setting: Setting, caller: Caller): AgentModels[] {
-  return installedModels(setting).filter(({ agent }) => offeredTo(setting, caller).includes(agent));
 }
 
 /**

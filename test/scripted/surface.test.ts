@@ -1,0 +1,93 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { Ajv } from "ajv";
+import { parse } from "smol-toml";
+import { expect, onTestFinished, test } from "vitest";
+import * as z from "zod";
+import { configSchema } from "../../src/config/schema.ts";
+import { createApp } from "../../src/server/app.ts";
+import { openMonitored } from "../../src/server/monitor.ts";
+import { Engine } from "../../src/service/engine.ts";
+import { contentsOf, makeSample, sampleSettings } from "../support/sample.ts";
+import { type Json, ROOT, World } from "../support/world.ts";
+
+const schema: Json = {
+  ...z.toJSONSchema(configSchema, { target: "draft-7", io: "input" }),
+  title: "Gangway's config.toml",
+};
+
+/** What has been released may not go, and what is new must be written down. */
+function expectSurface(part: string, found: string[]) {
+  const recorded = readFileSync(join(ROOT, `test/fixtures/surface/${part}.txt`), "utf8")
+    .split("\n")
+    .slice(0, -1);
+  const gone = recorded.filter((one) => !found.includes(one));
+  const unrecorded = [...new Set(found)].filter((one) => !recorded.includes(one)).sort();
+  expect({ gone, unrecorded }).toEqual({ gone: [], unrecorded: [] });
+}
+
+test("the library's exports and their members", async () => {
+  const types = readFileSync(join(ROOT, "dist/types/service/index.d.ts"), "utf8");
+  const request = readFileSync(join(ROOT, "dist/types/core/request.d.ts"), "utf8");
+  const members = [...(types + request).matchAll(/^export interface (\w+) \{$(.*?)^\}/gms)].flatMap(([, name, body]) =>
+    [...(body ?? "").matchAll(/^ {4}(?:readonly )?(\w+)/gm)].map(([, member]) => `${name}.${member}`),
+  );
+  const named = /^export type \{ (.*) \}/m.exec(types)?.[1]?.split(", ") ?? [];
+  expectSurface("library", [...Object.keys(await import("../../src/service/index.ts")), ...named, ...members]);
+});
+
+test("the commands and their flags", async () => {
+  const world = new World();
+  const walk = async (path: string[]): Promise<string[]> => {
+    const [usage = "", commands = ""] = (await world.gangway(...path, "--help")).stdout.split("\nCommands:\n");
+    const found = [[], ...[...usage.matchAll(/^ {2}(?:-\w, )?(--(?!help)[\w-]+)/gm)].map(([, flag]) => [flag])];
+    const lines = found.map((flag) => ["gangway", ...path, ...flag].join(" "));
+    for (const [, name = ""] of commands.matchAll(/^ {2}(?!help)(\w+)/gm)) lines.push(...(await walk([...path, name])));
+    return lines;
+  };
+  expectSurface("commands", await walk([]));
+});
+
+test("the config's keys", () => {
+  const keys = ({ properties = {}, additionalProperties, items }: Json, path: string[]): string[] => [
+    ...Object.entries(properties).flatMap(([key, inner]) => [[...path, key].join("."), ...keys(inner, [...path, key])]),
+    ...[additionalProperties, items].flatMap((inner) => (inner?.properties ? keys(inner, [...path, "*"]) : [])),
+  ];
+  expectSurface("config", keys(schema, []));
+});
+
+test("the routes", async () => {
+  const engine = await Engine.open(new World().env);
+  const { hub, streams, metrics, log } = await openMonitored(engine, true);
+  onTestFinished(() => hub.drain(AbortSignal.abort()).then(() => engine.close()));
+  const routes = createApp(hub, streams, metrics, log).routes.filter(({ path }) => path !== "/*");
+  expectSurface(
+    "routes",
+    routes.map(({ method, path }) => `${method} ${path}`),
+  );
+});
+
+test("the events and their fields", async () => {
+  const world = new World().configure(sampleSettings());
+  await makeSample(world);
+  const events = Object.entries(await contentsOf(world)).flatMap(([command, all]) => (/^log/.test(command) ? all : []));
+  const fields = events.flatMap(({ seq, session, run, at, type, ...rest }) => {
+    expect([seq, session, run, at]).not.toContain(undefined);
+    return Object.keys(rest).map((field) => `${type}: ${field}`);
+  });
+  expectSurface("events", fields);
+});
+
+test("config.schema.json is the code's, and takes the manual's examples", async () => {
+  await expect(`${JSON.stringify(schema, undefined, 2)}\n`).toMatchFileSnapshot("../../config.schema.json");
+  const accepts = new Ajv({ strictTuples: false }).compile(schema);
+  const manual = readdirSync(join(ROOT, "docs"))
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => readFileSync(join(ROOT, "docs", name), "utf8"));
+  const examples = [...manual.join("").matchAll(/^```toml\n(.*?)^```/gms)].map(([, text = ""]) => text);
+  expect(examples.length).toBeGreaterThan(5);
+  expect(examples.filter((text) => !accepts(parse(text)))).toEqual([]);
+  expect(
+    ['sandbx = "local"', 'sandbox = "jail"', "[serve]\nmax_agents = 0"].filter((text) => accepts(parse(text))),
+  ).toEqual([]);
+});
