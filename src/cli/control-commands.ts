@@ -1,6 +1,7 @@
 import type { Answer } from "../core/permissions.ts";
 import { cancelRun, steerRun } from "../service/control.ts";
 import type { Engine } from "../service/engine.ts";
+import { handOffToFleet } from "../service/fleet/hand-off.ts";
 import { collectGarbage, removeSession } from "../service/removal.ts";
 import { answerTicket, type Continuation, resumeRun, waitingTickets } from "../service/tickets.ts";
 import { describeCall } from "./ask.ts";
@@ -42,7 +43,8 @@ export function answerCommand(
   { json, reason }: { json?: boolean; reason?: string },
 ): Promise<number> {
   return continuing(json, async (continuation, view) => {
-    const event = await answerTicket(engine, { ticket, answer, by: "command", reason }, continuation);
+    const handOff = handOffToFleet(engine);
+    const event = await answerTicket(engine, { ticket, answer, by: "command", reason }, { ...continuation, handOff });
     if (!event) return view.exitCode;
     const others = (await waitingTickets(engine, event.session)).filter(({ seq }) => seq < event.seq);
     return view.follow(event.run, engine.history(event.session, view.interrupted, event.seq - 1), others);

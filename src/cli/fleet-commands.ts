@@ -1,10 +1,9 @@
-import { once } from "node:events";
 import type { Engine } from "../service/engine.ts";
 import { importLedger, requireFleet } from "../service/fleet/database.ts";
 import type { Proved } from "../service/fleet/placement.ts";
 import { listWorkers } from "../service/fleet/roster.ts";
 import { EXIT } from "./exit-codes.ts";
-import { onInterrupt } from "./interrupts.ts";
+import { onShutdown } from "./interrupts.ts";
 import { jsonLine } from "./plain-text.ts";
 import { Screen } from "./screen.ts";
 import { localTime, table } from "./table.ts";
@@ -12,12 +11,7 @@ import { localTime, table } from "./table.ts";
 export async function workerCommand(engine: Engine, { host, port }: { host: string; port?: number }): Promise<number> {
   requireFleet(engine, "A worker");
   const screen = new Screen();
-  const hurry = new AbortController();
-  let signals = 0;
-  const stopped = once(
-    onInterrupt(() => ++signals > 1 && hurry.abort()),
-    "abort",
-  );
+  const { stopped, hurry } = onShutdown();
   const worker = await (await import("../server/server.ts")).startWorker(engine, host, port);
   try {
     const hub = await Promise.race([worker.ready, stopped.then(() => undefined)]);
@@ -31,7 +25,7 @@ export async function workerCommand(engine: Engine, { host, port }: { host: stri
     }
     await stopped;
   } finally {
-    await worker.stop(hurry.signal);
+    await worker.stop(hurry);
   }
   return EXIT.completed;
 }

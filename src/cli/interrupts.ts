@@ -1,3 +1,5 @@
+import { once } from "node:events";
+
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 /** Turns the signals that ask a command to stop into an abort, so that it can clean up. `each` sees every one. */
@@ -10,4 +12,12 @@ export function onInterrupt(each?: () => void): AbortSignal {
     });
   }
   return interruption.signal;
+}
+
+/** For a command that drains at the first signal, and ends its work at once at the second. */
+export function onShutdown(): { stopped: Promise<unknown>; hurry: AbortSignal } {
+  const hurry = new AbortController();
+  let signals = 0;
+  const interrupted = onInterrupt(() => ++signals > 1 && hurry.abort());
+  return { stopped: once(interrupted, "abort"), hurry: hurry.signal };
 }

@@ -1,10 +1,9 @@
-import { once } from "node:events";
 import { Refusal } from "../core/failure.ts";
 import type { Engine } from "../service/engine.ts";
 import { requireFleet } from "../service/fleet/database.ts";
 import { createToken, ensureAdminToken, liveTokens, revokeToken, signInLink } from "../service/hub/tokens.ts";
 import { EXIT } from "./exit-codes.ts";
-import { onInterrupt } from "./interrupts.ts";
+import { onShutdown } from "./interrupts.ts";
 import { jsonLine } from "./plain-text.ts";
 import { Screen } from "./screen.ts";
 import { localTime, table } from "./table.ts";
@@ -18,9 +17,7 @@ interface ServeFlags {
 export async function serveCommand(engine: Engine, { host, port, worker }: ServeFlags): Promise<number> {
   if (!worker) requireFleet(engine, "--no-worker");
   const screen = new Screen();
-  const hurry = new AbortController();
-  let signals = 0;
-  const interrupted = onInterrupt(() => ++signals > 1 && hurry.abort());
+  const { stopped, hurry } = onShutdown();
   const server = await (await import("../server/server.ts")).startServer(engine, host, port, worker);
   try {
     const secret = await ensureAdminToken(engine.context);
@@ -28,9 +25,9 @@ export async function serveCommand(engine: Engine, { host, port, worker }: Serve
     if (secret) screen.line(["Admin token, shown only this once:"], [secret, "bold"]);
     screen.line([`Gangway is serving at ${server.url}`]);
     screen.line(["Open the console, once, within 10 minutes:"], [link, "bold"]);
-    if (!interrupted.aborted) await once(interrupted, "abort");
+    await stopped;
   } finally {
-    await server.stop(hurry.signal);
+    await server.stop(hurry);
   }
   return EXIT.completed;
 }

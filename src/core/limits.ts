@@ -1,7 +1,7 @@
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
-/** Every fixed buffer and wait. `docs/configuration.md` says what happens at each. */
+/** Every fixed buffer and wait. The manual says what happens at each: see `docs/configuration.md`. */
 export const LIMITS = {
   messageBytes: 32 * MiB,
   readAheadBytes: 256 * KiB,

@@ -14,7 +14,8 @@ import { describePlace, isPostgres } from "./place.ts";
 import type { Queue } from "./queue.ts";
 import { Registry } from "./registry.ts";
 import { Signals } from "./signals.ts";
-import { isStorable, type Tables } from "./tables.ts";
+import { Survey } from "./survey.ts";
+import { isStorable, type Tables, toEvent } from "./tables.ts";
 import { type LeaseQueries, leaseQueries, selectLaunches } from "./turn-queries.ts";
 import { Work } from "./work.ts";
 import { Workers } from "./workers.ts";
@@ -55,6 +56,7 @@ export class Ledger {
   readonly memory: Memory;
   readonly signals: Signals;
   readonly registry: Registry;
+  readonly survey: Survey;
   readonly workers: Workers;
   /** These two are PostgreSQL's. */
   readonly queue: Queue | undefined;
@@ -79,6 +81,7 @@ export class Ledger {
     this.memory = new Memory(db);
     this.signals = new Signals(db, bell);
     this.registry = new Registry(db);
+    this.survey = new Survey(db);
     this.workers = new Workers(db, this.now);
     const writePieces = pieceWriter(db, mark);
     this.#pieces = new GroupCommit((group) => this.#write(() => writePieces(group)));
@@ -310,8 +313,4 @@ function toSession(row: Selectable<Tables["sessions"]> & { now: number }): Sessi
     heldUntil: row.held_until,
     isLeased: row.held_until > row.now,
   };
-}
-
-function toEvent({ seq, session, run, at, type, data }: Tables["events"]): LedgerEvent {
-  return { seq, session, run, at: new Date(at).toISOString(), type, ...JSON.parse(data) };
 }

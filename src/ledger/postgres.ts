@@ -12,9 +12,15 @@ import { reconnecting } from "./writing.ts";
 const CONNECTIONS = 4;
 /** Any number serves that no other program on the database is likely to lock. */
 const MIGRATION_LOCK = 0x67616e67;
-/** The server's codes for a lost connection, a restart and a frozen transaction; the socket's; and the driver's words. */
-const DISCONNECTED =
-  /^(08...|57P0[123]|25P03|ECONNRESET|ECONNREFUSED|EPIPE|ETIMEDOUT)$|^Connection terminated|not queryable$/;
+const DISCONNECTED = new RegExp(
+  [
+    // The server's codes for a lost connection, a restart and a frozen transaction.
+    "^(08...|57P0[123]|25P03)$",
+    // While a server restarts, its name, its address or its socket's file can be gone too.
+    "^E(CONNRESET|CONNREFUSED|PIPE|TIMEDOUT|NOTFOUND|AI_AGAIN|HOSTUNREACH|NETUNREACH|NOENT)$",
+    "^Connection terminated|^timeout exceeded when trying to connect|not queryable$",
+  ].join("|"),
+);
 
 export function poolFor(url: string, max: number): pg.Pool {
   const types = new pg.TypeOverrides();

@@ -1,6 +1,7 @@
 import { type Kysely, type RawBuilder, sql } from "kysely";
 import { ApiError } from "../core/api-error.ts";
 import { LIMITS } from "../core/limits.ts";
+import { Registry } from "./registry.ts";
 import type { Tables } from "./tables.ts";
 
 /** Every job has this flag, so that a worker with no room can pass over them all. */
@@ -61,9 +62,7 @@ export async function enqueue(tx: Kysely<Tables>, { run, owner, task, warmTask, 
 /** Servers take turns at the token's row, so that together they cannot pass its limit. */
 async function checkLimit(tx: Kysely<Tables>, owner: string, maxRuns: number): Promise<void> {
   await tx.selectFrom("tokens").select("id").where("id", "=", owner).forUpdate().execute();
-  const query = tx.selectFrom("runs").innerJoin("served", "served.session", "runs.session").select("id");
-  const open = await query.where("outcome", "is", null).where("served.owner", "=", owner).execute();
-  if (open.length > maxRuns) throw ApiError.tooManyRuns(maxRuns);
+  if ((await new Registry(tx).openRunCount(owner)) > maxRuns) throw ApiError.tooManyRuns(maxRuns);
 }
 
 /** The runs that wait for a worker. PostgreSQL only. */
@@ -88,10 +87,10 @@ export class Queue {
     return this.db.transaction().execute(async (tx) => {
       const lock = sql<{ ours: boolean }>`select pg_try_advisory_xact_lock(hashtext('gangway queue')) as ours`;
       if (!(await lock.execute(tx)).rows[0]?.ours) return [];
-      await sql`update runs set queued_at = ${DATABASE_NOW}
-        where id in (select runs.id from ${unclaimed} where jobs.id is null for update of runs skip locked)`.execute(
-        tx,
-      );
+      // A run that a worker has had waits anew, from its last event. One that only lost its job goes on waiting.
+      await sql`update runs set queued_at = least(${DATABASE_NOW}, greatest(queued_at, updated_at))
+        from sessions where name = session and id in
+          (select runs.id from ${unclaimed} where jobs.id is null for update of runs skip locked)`.execute(tx);
       await sql`select (${addJob(sql`runs.task`)}).id from ${unclaimed}
         where jobs.id is null or locked_at < now() - ${2 * LIMITS.takeMs} * interval '1 ms'
           or (task_identifier != task and queued_at < ${DATABASE_NOW} - ${LIMITS.warmWaitMs})`.execute(tx);

@@ -1,6 +1,5 @@
 import type { Kysely, Selectable } from "kysely";
 import type { JsonObject } from "../core/json.ts";
-import { Survey } from "./survey.ts";
 import { isStorable, type Tables } from "./tables.ts";
 
 export interface TokenRecord {
@@ -30,11 +29,7 @@ export interface Resource<T = JsonObject> {
 
 /** What the server keeps beside the history: access tokens, who owns a session, and what has been published. */
 export class Registry {
-  readonly survey: Survey;
-
-  constructor(private readonly db: Kysely<Tables>) {
-    this.survey = new Survey(db);
-  }
+  constructor(private readonly db: Kysely<Tables>) {}
 
   async addToken(hash: string, { id, createdAt, usedTokens, revokedAt, ...data }: TokenRecord): Promise<void> {
     const row = {
@@ -66,7 +61,6 @@ export class Registry {
     return (await this.db.deleteFrom("tokens").where("id", "=", id).executeTakeFirst()).numDeletedRows > 0;
   }
 
-  /** Comes before the session itself, so that no session is ever without its owner. */
   async addServed(session: string, owner: string, value: object): Promise<void> {
     const row = { owner, data: JSON.stringify(value) };
     const insert = this.db.insertInto("served").values({ session, ...row, input_tokens: 0, output_tokens: 0 });
@@ -86,11 +80,6 @@ export class Registry {
         outputTokens: row.output_tokens,
       }
     );
-  }
-
-  /** One page of names, newest first: of one owner's sessions, or of all. */
-  async sessionNames(owner: string | undefined, limit: number, offset: number): Promise<string[]> {
-    return (await this.survey.newest({ owner }, limit, offset)).map(({ name }) => name);
   }
 
   async openRunCount(owner: string): Promise<number> {

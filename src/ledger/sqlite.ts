@@ -69,6 +69,19 @@ export async function openSqlite(file: string): Promise<Store> {
   };
 }
 
+export function isLedger(file: string): boolean {
+  let database: Database.Database | undefined;
+  try {
+    database = new (loadLibsql())(file, { timeout: LIMITS.ledgerBusyMs });
+    return database.prepare("select 1 from sqlite_master where name in ('format', 'events')").all().length === 2;
+  } catch (error) {
+    if (textAt(error, "code")?.startsWith("SQLITE_BUSY")) throw error;
+    return false;
+  } finally {
+    database?.close();
+  }
+}
+
 /** libsql works out `reader` anew each time that it is asked. */
 function compile(database: Database.Database, text: string): SqliteStatement {
   const statement = database.prepare(text) as SqliteStatement;

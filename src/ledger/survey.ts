@@ -2,7 +2,7 @@ import { setImmediate as yieldThread } from "node:timers/promises";
 import { type Expression, type Kysely, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
 import type { EventBody, LedgerEvent } from "../core/events.ts";
 import { LIMITS } from "../core/limits.ts";
-import type { Tables } from "./tables.ts";
+import { type Tables, toEvent } from "./tables.ts";
 
 /** SQLite answers on the only thread, so a long read is cut into slices of this many rows. */
 const SLICE_ROWS = 2000;
@@ -152,8 +152,4 @@ function isIn(state: string): Expression<SqlBool> {
   if (state === "running") return sql`${IS_OPEN} and not ${WAITS}`;
   const last = sql`select coalesce(outcome, 'open') from runs where session = name order by first_seq desc limit 1`;
   return sql`coalesce((${last}), 'new') = ${state}`;
-}
-
-function toEvent({ seq, session, run, at, type, data }: Tables["events"]): LedgerEvent {
-  return { seq, session, run, at: new Date(at).toISOString(), type, ...JSON.parse(data) };
 }

@@ -1,3 +1,4 @@
+import type { LedgerEvent } from "../core/events.ts";
 /** The stored format. Times are milliseconds since 1970, and JSON is stored as text, so the SQL stays portable. */
 export interface Tables {
   format: { version: number };
@@ -70,4 +71,8 @@ export interface Tables {
 /** Whether a column can hold this as it is. All other text is stored as JSON, so no row has such a key. */
 export function isStorable(key: string | undefined): boolean {
   return key === undefined || (key.isWellFormed() && !key.includes("\0"));
+}
+
+export function toEvent({ seq, session, run, at, type, data }: Tables["events"]): LedgerEvent {
+  return { seq, session, run, at: new Date(at).toISOString(), type, ...JSON.parse(data) };
 }

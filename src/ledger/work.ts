@@ -133,8 +133,8 @@ export class Work {
     return row && { ...JSON.parse(row.data), seq: row.seq, run: row.run };
   }
 
-  /** One ticket by its id, or those that wait: in one session or in all. Oldest first. */
-  async tickets({ id, session }: { id?: string; session?: string } = {}): Promise<Ticket[]> {
+  /** One ticket by its id, or those that wait: in one session, in one owner's or in all. Oldest first. */
+  async tickets({ id, session, owner }: { id?: string; session?: string; owner?: string } = {}): Promise<Ticket[]> {
     if (!isStorable(id) || !isStorable(session)) return [];
     let query = this.db
       .selectFrom("tickets")
@@ -144,6 +144,12 @@ export class Work {
       .select(["tickets.session", "tickets.run", "tickets.seq", "decision", "at", "data"]);
     query = id === undefined ? query.where("decision", "is", null) : query.where("id", "=", id);
     if (session !== undefined) query = query.where("tickets.session", "=", session);
+    if (owner !== undefined)
+      query = query.where(
+        "tickets.session",
+        "in",
+        this.db.selectFrom("served").select("session").where("owner", "=", owner),
+      );
     return (await query.execute())
       .sort((a, b) => a.at - b.at || a.seq - b.seq)
       .map(({ at, data, ...row }) => ({ ...JSON.parse(data), ...row, askedAt: new Date(at).toISOString() }));

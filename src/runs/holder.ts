@@ -1,4 +1,5 @@
-import { readlinkSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { numberAt, parseJson, textAt } from "../core/json.ts";
 import { processInfo } from "../sandbox/processes.ts";
@@ -8,11 +9,24 @@ function machine(): string {
   return process.platform === "linux" ? `${hostname()} ${readlinkSync("/proc/self/ns/pid")}` : hostname();
 }
 
+/** Tells apart two machines with one host name. A container or a Mac may have none. */
+export const MACHINE_ID: string = existsSync("/etc/machine-id") ? hash(readFileSync("/etc/machine-id")) : "";
+
+/** The id itself is meant to stay on its machine. */
+function hash(id: Buffer): string {
+  return createHash("sha256").update("gangway").update(id).digest("hex").slice(0, 12);
+}
+
 let self: string | undefined;
 
 /** Names this process in claims and launches. */
 export function thisProcess(): string {
-  self ??= JSON.stringify({ machine: machine(), pid: process.pid, started: processInfo(process.pid)?.started });
+  self ??= JSON.stringify({
+    machine: machine(),
+    machineId: MACHINE_ID,
+    pid: process.pid,
+    started: processInfo(process.pid)?.started,
+  });
   return self;
 }
 
@@ -20,6 +34,6 @@ export function thisProcess(): string {
 export function isKnownDead(holder: string): boolean {
   if (holder === thisProcess()) return false;
   const named = parseJson(holder);
-  if (textAt(named, "machine") !== machine()) return false;
+  if (textAt(named, "machine") !== machine() || (textAt(named, "machineId") ?? MACHINE_ID) !== MACHINE_ID) return false;
   return processInfo(numberAt(named, "pid") ?? -1)?.started !== textAt(named, "started");
 }

@@ -9,7 +9,7 @@ import { redact } from "../core/redact.ts";
 import { a2aRoutes, agentCard } from "../fronts/a2a/routes.ts";
 import { agUiRoutes } from "../fronts/ag-ui/routes.ts";
 import { aiSdkRoutes } from "../fronts/ai-sdk/routes.ts";
-import { type App, type HttpEnv, knownError } from "../fronts/http/call.ts";
+import { type App, type HttpEnv, knownError, requireAdmin } from "../fronts/http/call.ts";
 import { publishingRoutes } from "../fronts/managed/published.ts";
 import { sessionRoutes } from "../fronts/managed/sessions.ts";
 import { mcpRoutes } from "../fronts/mcp/routes.ts";
@@ -69,7 +69,7 @@ export function createApp(hub: Hub, streams: Streams, metrics: Metrics, log: Log
   app.use(authenticate(hub, streams), readBody);
 
   app.get("/metrics", async (call) => {
-    if (!call.var.caller.isAdmin) throw new ApiError(403, "This needs an admin token.");
+    requireAdmin(call);
     return call.text(await metrics.registry.metrics(), 200, { "content-type": metrics.registry.contentType });
   });
   for (const mount of [restRoutes, publishingRoutes, sessionRoutes, aiSdkRoutes, agUiRoutes, a2aRoutes, mcpRoutes])

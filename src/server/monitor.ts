@@ -4,7 +4,7 @@ import { messageOf } from "../core/failure.ts";
 import type { JsonObject } from "../core/json.ts";
 import { redact } from "../core/redact.ts";
 import type { Engine } from "../service/engine.ts";
-import { Hub } from "../service/hub/hub.ts";
+import { Hub, type Role } from "../service/hub/hub.ts";
 import { Metrics } from "./metrics.ts";
 import { Streams } from "./streams.ts";
 
@@ -16,7 +16,7 @@ export interface Monitored {
   log: Logger;
 }
 
-export async function openMonitored(engine: Engine, works: boolean): Promise<Monitored> {
+export async function openMonitored(engine: Engine, role: Role): Promise<Monitored> {
   const { ledger, config } = engine.context;
   const log = pino(
     { timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
@@ -31,7 +31,7 @@ export async function openMonitored(engine: Engine, works: boolean): Promise<Mon
   };
   const error = (cause: unknown, session?: string): void =>
     log.error({ session, error: redact(messageOf(cause)) }, "work failed");
-  const hub = await Hub.open(engine, { event, error }, works);
+  const hub = await Hub.open(engine, { event, error }, role);
   const { fleet, residents } = hub;
   metrics.gauge("agents_live", "Agents that are running or idle here", () => residents.slots.live);
   metrics.gauge("runs_queued", "Runs that wait for an agent", async () =>

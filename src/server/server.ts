@@ -22,7 +22,7 @@ export interface Server {
 export async function startServer(engine: Engine, host: string, port: number, works: boolean): Promise<Server> {
   // The port comes first: a server that cannot have it must take up no run.
   const server = await listen(host, port);
-  const opening = openMonitored(engine, works);
+  const opening = openMonitored(engine, works ? "both" : "server");
   const serving = opening.then(listenerFor);
   server.on("request", (...exchange) => serving.then((serve) => serve(...exchange)).catch(() => exchange[1].destroy()));
   await serving.catch((error) => {
@@ -69,7 +69,7 @@ export async function startWorker(
     else if (serve) serve(request, response);
     else response.writeHead(request.url === "/healthz" ? 200 : 503).end();
   });
-  const monitored = await openMonitored(engine, true).catch((error) => {
+  const monitored = await openMonitored(engine, "worker").catch((error) => {
     server?.close();
     throw error;
   });

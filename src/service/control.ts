@@ -3,11 +3,12 @@ import { Capabilities } from "../agent/capabilities.ts";
 import { rowFor } from "../catalog/index.ts";
 import { type Content, checkedContent, toMessage } from "../core/content.ts";
 import type { Ending, EventBody, LedgerEvent, SteerMode } from "../core/events.ts";
+import { numberAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { quoteWord } from "../core/tool-call.ts";
 import type { SessionRecord } from "../ledger/ledger.ts";
 import type { Signal } from "../ledger/signals.ts";
-import type { PendingMessage } from "../ledger/work.ts";
+import type { OpenRun, PendingMessage } from "../ledger/work.ts";
 import { closing, isHeld, settleIfFree, tryClaim } from "../runs/claims.ts";
 import { checkRoom } from "../runs/inbox.ts";
 import { NoRunningTurn } from "../runs/session.ts";
@@ -72,6 +73,10 @@ export async function steerRun(
   for (;;) {
     const record = await engine.require(name);
     const [run] = await work.openRuns(name);
+    if (run?.task && !record.holder && (await work.tickets({ session: name })).length === 0) {
+      if (await joinQueued(engine, record, run, { id, content, mode })) return "stored";
+      continue;
+    }
     if (!run || !isHeld(record)) {
       const command = `gangway run ${record.selection.agent} --session ${quoteWord(name)}`;
       throw new NoRunningTurn(`No turn is running in the session ${name}. Send the message with: ${command}`);
@@ -91,6 +96,25 @@ export async function steerRun(
     if (delivery) return delivery;
     if ((await work.messages(name)).some((one) => one.id === id)) return "stored";
   }
+}
+
+export type Arrival = Pick<PendingMessage, "id" | "content" | "mode">;
+
+/** Stores a message behind the prompt of a run that waits for a worker. Returns false if the session has changed. */
+export async function joinQueued(
+  { context }: Engine,
+  record: SessionRecord,
+  run: OpenRun,
+  message: Arrival,
+): Promise<boolean> {
+  const pending = await context.ledger.work.messages(record.name);
+  checkRoom(pending);
+  const position = Math.max(nextPosition(pending), numberAt(run.terms, "firstMessage") ?? 0);
+  return context.ledger.appendUnheld(record, [], { messages: [{ ...message, position, state: "new" }] });
+}
+
+export function nextPosition(pending: PendingMessage[]): number {
+  return (pending.at(-1)?.position ?? 0) + 1;
 }
 
 /** Takes back a message that the agent does not have yet, whichever process holds it. */

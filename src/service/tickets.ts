@@ -18,8 +18,11 @@ export interface Continuation {
   attended: boolean;
   signal: AbortSignal;
   options?: Partial<SessionOptions>;
-  /** Stores the answer, for another process to go on from. Returns false if the session has changed meanwhile. */
-  handOff?(record: SessionRecord, run: OpenRun, reply: TicketAnswer): Promise<boolean>;
+  /**
+   * Stores the answer, for another process to go on from. Returns false if the session has changed meanwhile, and
+   * nothing if this process is to go on.
+   */
+  handOff?(record: SessionRecord, run: OpenRun, reply: TicketAnswer): Promise<boolean | undefined>;
   /** The run goes on in this process. */
   onRun(run: AcceptedRun, session: Session): void;
 }
@@ -37,7 +40,7 @@ export function waitingTickets(engine: Engine, session?: string): Promise<Ticket
 }
 
 /**
- * Answers a ticket. If another process holds the run, gives the decision's event as soon as it is stored.
+ * Answers a ticket. If another process holds or takes the run, gives the decision's event as soon as it is stored.
  * Otherwise the run goes on here, and this resolves with nothing when it has ended or waits again.
  */
 export async function answerTicket(
@@ -59,16 +62,17 @@ export async function answerTicket(
       throw new Refusal(`For this call the agent offers ${remedy} --always.`);
     }
     const record = await engine.require(ticket.session);
+    const isDecision = (event: LedgerEvent): boolean => event.type === "permission.decided" && event.ticket === id;
+    const find = eventFinder(engine, record.name, ticket.seq, isDecision);
     if (isHeld(record)) {
-      const isDecision = (event: LedgerEvent): boolean => event.type === "permission.decided" && event.ticket === id;
-      const find = eventFinder(engine, record.name, ticket.seq, isDecision);
       const marked = { ...reply, answerId: crypto.randomUUID() };
       const event = await signalHolder(engine, record, { kind: "answer", ...marked }, find);
       if (event?.type === "permission.decided" && event.answerId === marked.answerId) return event;
     } else {
       const [run] = await work.openRuns(record.name);
-      if (run && (await (continuation.handOff?.(record, run, reply) ?? goOn(engine, run, continuation, reply))))
-        return undefined;
+      const isHandedOff = run && (await continuation.handOff?.(record, run, reply));
+      if (isHandedOff) return find();
+      if (run && isHandedOff === undefined && (await goOn(engine, run, continuation, reply))) return undefined;
     }
   }
 }

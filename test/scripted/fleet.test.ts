@@ -148,7 +148,7 @@ describe("placement", () => {
   });
 
   test("busy workers serve the tokens in turn, and the queue is measured, bounded and open to change", async () => {
-    const { fleet, store } = await setUp({ serve: { max_agents: 1, max_queued: 5 } });
+    const { fleet, store, world } = await setUp({ serve: { max_agents: 1, max_queued: 5 } });
     const [served] = await Promise.all([fleet.server("a"), fleet.worker("x")]);
     const [greedy, modest] = [await served.withToken("greedy"), await served.withToken("modest", "--max-runs", "1")];
     const blocker = await served.session(FAKE);
@@ -167,10 +167,12 @@ describe("placement", () => {
     const [kept, dropped] = [await modest.send(few.session, 'say("second")'), await modest.send(few.session, "no")];
     expect((await modest.json(`DELETE /api/sessions/${few.session}/messages/${dropped.id}`)).status).toBe(200);
 
+    expect((await world.gangway("steer", many[2].session, 'say("later")')).stderr).toContain("The message is stored");
+
     await go(served, blocker);
     const events = await modest.until(few.session, "run.ended");
     expect([said(events), kept.run, events[1].text]).toEqual(["firstsecond", few.run, expect.stringMatching(/queued/)]);
-    await greedy.until(many[2].session, "run.ended");
+    expect(said(await greedy.until(many[2].session, "run.ended"))).toBe("firstlater");
     const order = (await store.sql("select run from events where type = 'run.started' order by at")).map(
       ({ run }) => run,
     );
@@ -273,6 +275,17 @@ describe("operation", () => {
     await fleet.worker("y");
     expect(await answer()).toMatchObject({ decision: "allow" });
     expect(said(await served.until(asking, "run.ended", seq))).toBe("allow_oncey");
+  });
+
+  test("a ticket that no worker holds is answered at a terminal, and goes on at a worker", async () => {
+    const { fleet, world } = await setUp({}, ASKS);
+    const [served, x] = await Promise.all([fleet.server("a"), fleet.worker("x")]);
+    const session = await served.session(FAKE);
+    await served.send(session, "Go.");
+    const { ticket } = (await served.until(session, "permission.asked")).at(-1);
+    x.child.kill();
+    await Promise.all([x.done, fleet.worker("y")]);
+    expect(await world.gangway("approve", ticket)).toMatchObject({ code: 0, stdout: "allow_oncey\n" });
   });
 
   test("a restart of the database costs no run, reader or queued input", async () => {

@@ -58,7 +58,7 @@ test("the config's keys", () => {
 
 test("the routes", async () => {
   const engine = await Engine.open(new World().env);
-  const { hub, streams, metrics, log } = await openMonitored(engine, true);
+  const { hub, streams, metrics, log } = await openMonitored(engine, "both");
   onTestFinished(() => hub.drain(AbortSignal.abort()).then(() => engine.close()));
   const routes = createApp(hub, streams, metrics, log).routes.filter(({ path }) => path !== "/*");
   expectSurface(

@@ -66,7 +66,9 @@ export class Served {
   }
 
   async turn(session: string, text: string): Promise<string> {
-    const events = await this.until(session, "run.ended", (await this.send(session, text)).afterSeq);
+    const sent = await this.send(session, text);
+    if (sent.status !== 200) throw new Error(JSON.stringify(sent));
+    const events = await this.until(session, "run.ended", sent.afterSeq);
     return events.flatMap((event) => (event.type === "text" ? event.text : [])).join("");
   }
 }

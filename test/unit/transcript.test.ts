@@ -1,7 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { commandOf as shown } from "../../console/src/calls/facts.ts";
 import { blocksOf } from "../../console/src/session/blocks.ts";
 import { Transcript } from "../../console/src/session/transcript.ts";
+import { commandOf as judged } from "../../src/core/tool-call.ts";
 import type { Json } from "../support/world.ts";
 
 const SEEDED = { seed: 8, numRuns: 200 };
@@ -56,4 +58,17 @@ test("long Markdown is cut between paragraphs, and a cut fence is opened again",
     line,
     [true, true, true],
   ]);
+});
+
+test("the console shows the command that the rules judge", () => {
+  const command = fc.oneof(fc.string(), fc.array(fc.oneof(fc.string(), fc.integer())), fc.constant(null));
+  const rawInput = fc.record({ command, cmd: command }, { requiredKeys: [] });
+  const call = fc.record(
+    { title: fc.string(), kind: fc.constantFrom("execute", "edit"), rawInput },
+    { requiredKeys: [] },
+  );
+  fc.assert(
+    fc.property(call, (one: Json) => shown(one) === judged(one)),
+    SEEDED,
+  );
 });

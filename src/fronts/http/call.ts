@@ -41,6 +41,10 @@ export function parsed<T>(schema: z.ZodType<T>, value: unknown): T {
   throw ApiError.badField(issue?.path.join(".") || "body", issue?.message ?? "It is not valid.");
 }
 
+export function requireAdmin(call: Call): void {
+  if (!call.var.caller.isAdmin) throw new ApiError(403, "This needs an admin token.");
+}
+
 export function knownError(error: unknown): ApiError | undefined {
   return error instanceof ApiError ? error : error instanceof Refusal ? new ApiError(400, error.message) : undefined;
 }

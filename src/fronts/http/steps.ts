@@ -16,7 +16,7 @@ export type Step =
   | { step: "end"; ended: RunEnded };
 
 /** Agents may number their calls afresh in each run. */
-export function callId(run: string | null, { toolCallId }: ToolCall): string {
+function callId(run: string | null, { toolCallId }: ToolCall): string {
   return `${run?.slice(0, 8)}-${toolCallId}`;
 }
 

@@ -4,14 +4,10 @@ import { VERSION } from "../../core/version.ts";
 import { Checkup } from "../../service/hub/checkup.ts";
 import type { Hub } from "../../service/hub/hub.ts";
 import { redeemLink } from "../../service/hub/tokens.ts";
-import type { Call } from "../http/call.ts";
+import { requireAdmin } from "../http/call.ts";
 import { checkLaunchers } from "../raft/install.ts";
 import type { Api } from "./api.ts";
 import * as shape from "./schemas.ts";
-
-function requireAdmin(call: Call): void {
-  if (!call.var.caller.isAdmin) throw new ApiError(403, "This needs an admin token.");
-}
 
 /** Who is signed in, and how the server is set up. */
 export function operatorRoutes(api: Api, hub: Hub): void {

@@ -152,7 +152,7 @@ export function restRoutes(app: App, hub: Hub): void {
       const found = await named(call);
       if (query.before !== undefined) {
         const last = Math.min(query.before - 1, found.lastSeq);
-        const { survey } = hub.engine.context.ledger.registry;
+        const { survey } = hub.engine.context.ledger;
         const data = await survey.lastEvents(found.name, Math.max(query.after, last - query.limit), last);
         const after = data.at(-1)?.seq ?? query.after;
         return { data, after, hasMore: after < found.lastSeq };
@@ -196,11 +196,11 @@ export function restRoutes(app: App, hub: Hub): void {
     async (call, { query }) => {
       const session =
         query.session === undefined ? undefined : (await directory.require(call.var.caller, query.session)).name;
-      const data = (await hub.tickets(call.var.caller, session)).map(async (ticket) => ({
-        ...shown(ticket),
-        grants: (await hub.grantsFor(ticket)).map(describeRule),
-      }));
-      return { data: await Promise.all(data) };
+      const data: z.infer<typeof shape.waitingTicket>[] = [];
+      // One at a time, which leaves the other connections to commits.
+      for (const ticket of await hub.tickets(call.var.caller, session))
+        data.push({ ...shown(ticket), grants: (await hub.grantsFor(ticket)).map(describeRule) });
+      return { data };
     },
   );
   api.json(

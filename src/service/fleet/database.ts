@@ -20,6 +20,8 @@ export async function importLedger(
   requireFleet(engine, "An import");
   const from = resolve(file ?? join(folders.data, "ledger.db"));
   if (!existsSync(from)) throw new Refusal(`There is no ${from}. Name the SQLite ledger to copy.`);
+  // Opening it as a ledger would make it one.
+  if (!(await import("../../ledger/sqlite.ts")).isLedger(from)) throw new Refusal(`${from} is not a Gangway ledger.`);
   const source = await Ledger.open(from);
   try {
     const running = (await source.sessions()).find(isHeld);

@@ -4,22 +4,19 @@ import { ApiError, RETRY_SECONDS } from "../../core/api-error.ts";
 import { toMessage } from "../../core/content.ts";
 import type { EventBody } from "../../core/events.ts";
 import { Refusal } from "../../core/failure.ts";
-import { numberAt } from "../../core/json.ts";
 import type { Selection } from "../../core/selection.ts";
 import type { Changes, Draft, SessionRecord } from "../../ledger/ledger.ts";
 import type { Job, Queue } from "../../ledger/queue.ts";
-import type { OpenRun, PendingMessage } from "../../ledger/work.ts";
+import type { OpenRun } from "../../ledger/work.ts";
 import { Approvals } from "../../runs/approvals.ts";
 import { closing, isHeld, settleIfFree, TICKET_WITHDRAWN } from "../../runs/claims.ts";
-import { checkRoom } from "../../runs/inbox.ts";
 import { storedTerms, termsFrom } from "../../runs/terms.ts";
+import { type Arrival, joinQueued, nextPosition } from "../control.ts";
 import type { Engine } from "../engine.ts";
 import { admitOptions, type Found, termsOf, withServed } from "../hub/directory.ts";
 import type { TicketAnswer } from "../tickets.ts";
 import { taskFor, thisMachine, volumeAt, warmTaskOf } from "./placement.ts";
 import type { Roster } from "./roster.ts";
-
-type Arrival = Pick<PendingMessage, "id" | "content" | "mode">;
 
 /**
  * Gives runs to the workers. What a run starts from and its job are stored in one transaction, and only if nobody
@@ -41,7 +38,8 @@ export class Dispatcher {
     const { name, selection, workspace, served } = found;
     const message = { ...given, content: this.withoutKeys(given.content) };
     const tickets = open ? await ledger.work.tickets({ session: name }) : [];
-    if (open && tickets.length === 0) return this.#join(found, open, message);
+    if (open && tickets.length === 0)
+      return (await joinQueued(this.engine, found, open, message)) ? open.id : undefined;
 
     const run = crypto.randomUUID();
     const [{ job, capacity }, load, pending] = await Promise.all([
@@ -103,15 +101,6 @@ export class Dispatcher {
     if (open) await ledger.appendUnheld(record, [], { job: await this.#jobToResume(record, open) });
   }
 
-  async #join(found: Found, open: OpenRun, message: Arrival): Promise<string | undefined> {
-    const { ledger } = this.engine.context;
-    const pending = await ledger.work.messages(found.name);
-    checkRoom(pending);
-    const position = Math.max(nextPosition(pending), numberAt(open.terms, "firstMessage") ?? 0);
-    const messages = [{ ...message, position, state: "new" as const }];
-    return (await ledger.appendUnheld(found, [], { messages })) ? open.id : undefined;
-  }
-
   /** A holder that is lost is settled first. */
   async #isUnheld(record: SessionRecord): Promise<boolean> {
     if (record.holder && !isHeld(record)) await settleIfFree(this.engine.context, record.name);
@@ -141,8 +130,4 @@ function placeOf({ served, workspace }: Found): string {
   if (isServed && served.volume) return served.volume;
   if (!existsSync(workspace)) throw new Refusal("This session's workspace is a folder of another machine.");
   return isServed ? volumeAt(dirname(workspace)) : thisMachine();
-}
-
-function nextPosition(pending: PendingMessage[]): number {
-  return (pending.at(-1)?.position ?? 0) + 1;
 }

@@ -1,9 +1,12 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
 import { Refusal } from "../../core/failure.ts";
 import { hideSecrets } from "../../core/redact.ts";
 import { formatSeconds } from "../../core/text.ts";
 import { prepareJobs } from "../../ledger/jobs.ts";
 import type { Queue } from "../../ledger/queue.ts";
 import { checkChoices, type Wanted } from "../../runs/admission.ts";
+import { realPath } from "../../workspace/files.ts";
 import { endIfFree } from "../control.ts";
 import type { Engine } from "../engine.ts";
 import type { Found } from "../hub/directory.ts";
@@ -13,6 +16,11 @@ import { Dispatcher } from "./dispatcher.ts";
 import { volumeAt } from "./placement.ts";
 import { Roster } from "./roster.ts";
 import { Worker } from "./worker.ts";
+
+const INSUFFICIENT_PRIVILEGE = "42501";
+
+/** The database's role may not make or use the queue's schema. */
+export class QueueDenied extends Refusal {}
 
 /** This process's part in the servers and workers that share one PostgreSQL database. */
 export class Fleet {
@@ -40,7 +48,9 @@ export class Fleet {
     report: (error: unknown, session?: string) => void,
   ): Promise<Fleet> {
     await prepareJobs(engine.context.config.database).catch((error) => {
-      throw new Refusal(`The job queue cannot be set up in the database: ${error.message}`);
+      const cause = `The job queue cannot be set up in the database: ${error.message}`;
+      if (error.code !== INSUFFICIENT_PRIVILEGE) throw new Refusal(cause);
+      throw new QueueDenied(`${cause}. A fleet needs: GRANT CREATE ON DATABASE name TO role`);
     });
     return new Fleet(engine, queue, residents && new Worker(engine, residents, report));
   }
@@ -50,9 +60,19 @@ export class Fleet {
     return volumeAt(this.engine.context.config.workspaces);
   }
 
-  /** Whether a session's runs go through the queue. A server that has a worker runs a folder of its host's itself. */
-  takes({ served, workspace }: Found): boolean {
-    return !this.worker || served?.workspace === workspace;
+  /**
+   * Whether a session's runs go through the queue. Workers prove only what the config offers now, so a server that has
+   * one runs the rest itself, as on SQLite: a folder of its host's, or a session from before the config changed.
+   */
+  takes({ served, workspace, selection }: Found): boolean {
+    if (!this.worker) return true;
+    if (served?.workspace !== workspace) return false;
+    const { catalog, sandbox, serve, workspaces } = this.engine.context.config;
+    const isOffered =
+      selection.sandbox === (catalog.get(selection.agent)?.defaults?.sandbox ?? sandbox) &&
+      serve.agents?.includes(selection.agent) !== false &&
+      dirname(workspace) === realPath(workspaces);
+    return isOffered || !existsSync(workspace);
   }
 
   /** Refuses a new session that no live worker could run. */

@@ -4,6 +4,7 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { textAt } from "../../core/json.ts";
 import { OWN_LOGIN, type Selection, type TierId } from "../../core/selection.ts";
+import { MACHINE_ID } from "../../runs/holder.ts";
 import type { AgentModels } from "../models.ts";
 
 /** An agent that a worker has admitted, as a run would. */
@@ -77,7 +78,7 @@ export function whatIsMissing(workers: Advert[], { agent, sandbox, provider = OW
 }
 
 export function thisMachine(): string {
-  return `host ${hostname()}`;
+  return `host ${hostname()} ${MACHINE_ID}`;
 }
 
 /** The same for all processes that see one folder of workspaces at one path. */

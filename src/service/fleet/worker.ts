@@ -28,6 +28,7 @@ export class Worker {
   #taker: JobTaker | undefined;
   #proving: Promise<void> | undefined;
   #provedAt = 0;
+  #lostAt = -Infinity;
   #sweptAt = -Infinity;
   #beating: Promise<void> | undefined;
   #wasFull = false;
@@ -71,7 +72,9 @@ export class Worker {
     const prove = async (): Promise<void> => {
       const proofs = await this.#prover.prove();
       const places = [volumeAt(this.engine.context.config.workspaces), thisMachine()];
+      const before = this.#tasks;
       this.#advert = { ...this.#advert, ...proofs, places };
+      if (before.some((task) => !this.#tasks.includes(task))) this.#lostAt = performance.now();
       this.#taker?.serve(this.#tasks);
       await this.#advertise();
     };
@@ -122,7 +125,9 @@ export class Worker {
     const everyMs = Math.min(this.engine.context.config.leaseMs / 3, LIMITS.tidyMs);
     while (await sleep(everyMs, true, { signal }).catch(() => false)) {
       await this.#advertise().catch(this.report);
-      const dueMs = this.#advert.agents.length > 0 ? LIMITS.proofMs : LIMITS.proofRetryMs;
+      // What it has just lost, such as a key whose command failed once, may soon be back.
+      const isLacking = this.#advert.agents.length === 0 || performance.now() - this.#lostAt < LIMITS.proofMs;
+      const dueMs = isLacking ? LIMITS.proofRetryMs : LIMITS.proofMs;
       if (performance.now() - this.#provedAt > dueMs && !this.#advert.isDraining) void this.prove();
     }
   }

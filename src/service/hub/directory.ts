@@ -7,7 +7,7 @@ import type { SessionRecord } from "../../ledger/ledger.ts";
 import type { Resource } from "../../ledger/registry.ts";
 import { checkChoices } from "../../runs/admission.ts";
 import { isHeld } from "../../runs/claims.ts";
-import { newSessionName } from "../../runs/request.ts";
+import { newSessionName, selectionFor } from "../../runs/request.ts";
 import type { Terms } from "../../runs/terms.ts";
 import { tiers } from "../../sandbox/index.ts";
 import type { AdmitOptions, Engine, SessionSummary } from "../engine.ts";
@@ -107,8 +107,8 @@ export class Directory {
   }
 
   async list(caller: Caller, limit: number, offset: number): Promise<Found[]> {
-    const names = await this.engine.context.ledger.registry.sessionNames(ownerFilter(caller), limit, offset);
-    return (await Promise.all(names.map((name) => this.find(caller, name)))).flatMap((found) => found ?? []);
+    const heads = await this.engine.context.ledger.survey.newest({ owner: ownerFilter(caller) }, limit, offset);
+    return (await Promise.all(heads.map(({ name }) => this.find(caller, name)))).flatMap((found) => found ?? []);
   }
 
   /** The agents on offer to the caller that can run, here or on a worker. */
@@ -121,7 +121,7 @@ export class Directory {
   /** `choice` is a published agent's id, a selector, or nothing for the server's default. */
   async planFor(caller: Caller, choice: string | undefined, field: string): Promise<Plan> {
     const { context } = this.engine;
-    const published = choice?.startsWith("agent_") && (await this.resource<Published>(caller, "agent", choice));
+    const published = choice && isPublished(choice) && (await this.resource<Published>(caller, "agent", choice));
     if (published) return published.data.plan;
     const [only, other] = choice || context.config.serve.default ? [] : await this.agents(caller);
     const selector = choice || context.config.serve.default || (other ? undefined : only?.agent);
@@ -132,9 +132,14 @@ export class Directory {
 
   /** What a session runs once it is handed over to `choice`. It keeps its instructions, unless those are published. */
   async handedTo(caller: Caller, found: Found, choice: string, field: string): Promise<Selection> {
-    const { selection } = await this.planFor(caller, choice, field);
+    const { selection, approve } = await this.planFor(caller, choice, field);
+    if (isPublished(choice) && approve !== termsOf(found.served).approve)
+      throw ApiError.badField(field, "That agent was published with another permission policy. Make a session for it.");
     const instructions = selection.instructions ?? found.selection.instructions;
     const placed = this.#placed(caller, { ...selection, instructions }, field);
+    // The server's own session moves to the operator's sandbox. Any other keeps its own, as at a terminal.
+    if (!found.served || !tiers[placed.sandbox].isolated)
+      placed.sandbox = selectionFor(this.engine.context, { agent: placed.agent }, found.selection).sandbox;
     if (this.fleet)
       checkChoices(this.engine.context, { selection: placed, workspace: found.workspace, anyWorkspace: true });
     return placed;
@@ -279,6 +284,10 @@ function nameFor(caller: Caller, id: string): string {
   return caller.isAdmin ? id : `${caller.id}-${id}`;
 }
 
-function ownerFilter(caller: Caller): string | undefined {
+function isPublished(choice: string): boolean {
+  return choice.startsWith("agent_");
+}
+
+export function ownerFilter(caller: Caller): string | undefined {
   return caller.isAdmin ? undefined : caller.id;
 }

@@ -11,7 +11,7 @@ import type { Engine } from "../engine.ts";
 import type { Fleet } from "../fleet/fleet.ts";
 import { listWorkers, type WorkerSummary } from "../fleet/roster.ts";
 import { removeSession } from "../removal.ts";
-import { Directory, type Found } from "./directory.ts";
+import { Directory, type Found, ownerFilter } from "./directory.ts";
 import { Feed } from "./feed.ts";
 import { Residents } from "./residents.ts";
 import { type Accepted, Runner } from "./runner.ts";
@@ -27,6 +27,9 @@ export interface HubListener {
   /** Trouble that no request is there to hear of. */
   error(error: unknown, session?: string): void;
 }
+
+/** A `server` starts no agent, and a `worker` answers no caller. */
+export type Role = "server" | "worker" | "both";
 
 /** The engine as the HTTP fronts use it: shared by many callers, each of whom sees only its own. */
 export class Hub {
@@ -58,15 +61,23 @@ export class Hub {
     this.#tidyAfter(0);
   }
 
-  /** Unless it `works`, it starts no agent, and leaves every run to the workers. */
-  static async open(engine: Engine, listener: HubListener, works: boolean): Promise<Hub> {
+  static async open(engine: Engine, listener: HubListener, role: Role): Promise<Hub> {
     const closing = new AbortController();
     const residents = new Residents(engine, closing.signal, listener.error);
     const { queue } = engine.context.ledger;
-    const fleet =
-      queue &&
-      (await import("../fleet/fleet.ts")).Fleet.join(engine, queue, works ? residents : undefined, listener.error);
-    return new Hub(engine, listener, closing, residents, await fleet);
+    let fleet: Fleet | undefined;
+    if (queue) {
+      const { Fleet, QueueDenied } = await import("../fleet/fleet.ts");
+      fleet = await Fleet.join(engine, queue, role === "server" ? undefined : residents, listener.error).catch(
+        (error) => {
+          // A process that does all the work can do without a queue.
+          if (role !== "both" || !(error instanceof QueueDenied)) throw error;
+          listener.error(`This server works alone. ${error.message}`);
+          return undefined;
+        },
+      );
+    }
+    return new Hub(engine, listener, closing, residents, fleet);
   }
 
   /**
@@ -136,10 +147,8 @@ export class Hub {
   }
 
   /** Those that wait, in one session or in all that the caller sees. */
-  async tickets(caller: Caller, session?: string): Promise<Ticket[]> {
-    const all = await this.engine.context.ledger.work.tickets({ session });
-    const seen = await Promise.all(all.map((one) => this.directory.find(caller, one.session)));
-    return all.filter((one, at) => seen[at]?.name === one.session);
+  tickets(caller: Caller, session?: string): Promise<Ticket[]> {
+    return this.engine.context.ledger.work.tickets({ session, owner: ownerFilter(caller) });
   }
 
   /** With `within`, it must be that session's. */

@@ -4,7 +4,7 @@ import { addTokens, type LedgerEvent, type SteerMode, type Tokens } from "../../
 import { agentId } from "../../core/selection.ts";
 import type { SessionFilter, Survey } from "../../ledger/survey.ts";
 import { Digests } from "./digests.ts";
-import type { Description, Found } from "./directory.ts";
+import { type Description, type Found, ownerFilter } from "./directory.ts";
 import type { Hub } from "./hub.ts";
 import type { Caller } from "./tokens.ts";
 
@@ -30,7 +30,7 @@ class Tally {
 }
 
 export function filterFor(caller: Caller, { state, agent, origin }: Filter = {}): SessionFilter {
-  return { owner: caller.isAdmin ? undefined : caller.id, state, agent: agent && agentId(agent), origin };
+  return { owner: ownerFilter(caller), state, agent: agent && agentId(agent), origin };
 }
 
 /** Sessions as a list shows them, wherever they were begun. */
@@ -39,7 +39,7 @@ export class Listing {
   readonly #tallies: Digests<Tally>;
 
   constructor(private readonly hub: Hub) {
-    this.#survey = hub.engine.context.ledger.registry.survey;
+    this.#survey = hub.engine.context.ledger.survey;
     this.#tallies = new Digests(this.#survey, ["usage", "run.started"], () => new Tally());
   }
 
@@ -70,7 +70,7 @@ export class Listing {
   /** Yields at once, and then whenever any process has changed a session that the caller sees. */
   async *changes(caller: Caller, signal: AbortSignal): AsyncGenerator<void> {
     for (let seen = ""; ; await sleep(LOOK_MS, undefined, { signal })) {
-      const now = await this.#survey.fingerprint(filterFor(caller).owner);
+      const now = await this.#survey.fingerprint(ownerFilter(caller));
       if (now !== seen) yield;
       seen = now;
     }

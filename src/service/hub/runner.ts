@@ -154,7 +154,7 @@ export class Runner {
       throw new ApiError(409, "A run is open. Let it end, or cancel it, before you change the agent.");
     if (open && isHeld(found)) return (await this.#join(found.name, content, mode, id)) ? open.id : undefined;
     const wanted = { ...found, selection };
-    if (this.fleet?.takes(found))
+    if (this.fleet?.takes(wanted))
       return this.fleet.dispatcher.send(wanted, open, { id, content, mode }, caller.maxRuns);
     if (caller.maxRuns && (await ledger.registry.openRunCount(caller.id)) - (open ? 1 : 0) >= caller.maxRuns)
       throw ApiError.tooManyRuns(caller.maxRuns);

@@ -34,7 +34,7 @@ export async function search(
   caller: Caller,
   { q, from, ...filter }: Filter & { q: string; from?: string },
 ): Promise<{ hits: Hit[]; next: string | null }> {
-  const { survey } = hub.engine.context.ledger.registry;
+  const { survey } = hub.engine.context.ledger;
   const pattern = new RegExp(q.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
   const deadline = Date.now() + BUDGET_MS;
   const hits: Hit[] = [];

@@ -133,11 +133,11 @@ export class Timelines {
   readonly #digests: Digests<RunDigest>;
 
   constructor(private readonly hub: Hub) {
-    this.#digests = new Digests(hub.engine.context.ledger.registry.survey, READ, () => new RunDigest());
+    this.#digests = new Digests(hub.engine.context.ledger.survey, READ, () => new RunDigest());
   }
 
   async of(found: Found, { id, firstSeq }: RunRecord): Promise<RunDigest> {
-    const next = await this.hub.engine.context.ledger.registry.survey.nextRunStart(found.name, firstSeq);
+    const next = await this.hub.engine.context.ledger.survey.nextRunStart(found.name, firstSeq);
     return this.#digests.of(id, found.name, firstSeq - 1, next === undefined ? found.lastSeq : next - 1);
   }
 }

@@ -27,7 +27,7 @@ export async function usageOver(
   const agents = new Map<string | null, string>();
   const sums = new Map<string, DayOfAgent>();
   // Every zone's day begins within a day of UTC's.
-  const events = engine.context.ledger.registry.survey.runEvents(filterFor(caller).owner, first - DAY_MS);
+  const events = engine.context.ledger.survey.runEvents(filterFor(caller).owner, first - DAY_MS);
   for await (const [event, selection] of events) {
     if (event.type === "run.started") agents.set(event.run, event.agent);
     if (event.type !== "run.ended") continue;
