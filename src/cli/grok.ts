@@ -9,7 +9,7 @@ async function main(): Promise<number> {
   const launcher = (await import("../fronts/raft/launcher.ts")).readLauncher(file);
   if (!launcher) throw new Error(`${file} is damaged. Run: gangway raft install`);
   const { loadCached } = await import("./code-cache.ts");
-  (await import("./small-heap.ts")).keepHeapSmall();
+  (await import("./heap.ts")).keepHeapSmall();
   const { data } = launcher.folders;
   return loadCached<typeof import("./grok-main.ts")>("./grok-main.js", data, "grok").actAsGrok(launcher, args);
 }

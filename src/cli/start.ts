@@ -2,10 +2,14 @@
 // The `gangway` command.
 import { foldersFor } from "../config/folders.ts";
 import { loadCached } from "./code-cache.ts";
-import { keepHeapSmall } from "./small-heap.ts";
+import { collectRarely, keepHeapSmall } from "./heap.ts";
 
 const [, , command = ""] = process.argv;
-// These start agents, so somebody waits for them. All the others share a cache.
-const isPerAgent = command === "run" || command === "acp";
-if (isPerAgent) keepHeapSmall();
-loadCached("./main.js", foldersFor(process.env).data, isPerAgent ? command : "other");
+// Each of these has a cache of its own. All the others share one.
+const tune = new Map([
+  ["run", keepHeapSmall],
+  ["acp", keepHeapSmall],
+  ["serve", collectRarely],
+]).get(command);
+tune?.();
+loadCached("./main.js", foldersFor(process.env).data, tune ? command : "other");

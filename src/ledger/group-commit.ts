@@ -3,7 +3,7 @@ import { type Deferred, deferred } from "../core/waiting.ts";
 
 /** From this many in a group, streams are read in rounds, so that each commit and each frame carries more. */
 const CROWD = 8;
-const ROUND_MS = 22;
+const ROUND_MS = 15;
 const CALM_AFTER_MS = 250;
 
 /** Gathers the writes of one turn of the event loop, and those that come while a group is being written. */
@@ -11,6 +11,7 @@ export class GroupCommit<Item, Result> {
   #waiting: { item: Item; done: Deferred<Result> }[] = [];
   #isDue = false;
   #crowdedAt = -Infinity;
+  #roundAt = 0;
   #round: Promise<void> | undefined;
 
   /** `write` gives a result for each item, in their order. */
@@ -28,7 +29,8 @@ export class GroupCommit<Item, Result> {
   nextRound(): Promise<void> | undefined {
     const now = performance.now();
     if (now - this.#crowdedAt > CALM_AFTER_MS) return undefined;
-    this.#round ??= sleep(ROUND_MS - (now % ROUND_MS)).then(() => {
+    this.#round ??= sleep(Math.max(0, this.#roundAt + ROUND_MS - now)).then(() => {
+      this.#roundAt = performance.now();
       this.#round = undefined;
     });
     return this.#round;

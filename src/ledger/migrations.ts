@@ -74,6 +74,8 @@ export interface Store {
   lock(tx: Kysely<Tables>): Promise<unknown>;
   /** Gives the space of deleted rows back, where the database does not do that by itself. */
   compact?(): void;
+  /** Changes when another connection has committed. */
+  foreignVersion?(): number | undefined;
   /** Frees the space that was set aside so that deleting works on a full disk. */
   makeRoom?(): void;
   /** Whether the connection broke, so that another try may succeed. */

@@ -64,6 +64,7 @@ export async function openSqlite(file: string): Promise<Store> {
     hasFormat: async (db) => (await sql`select 1 from sqlite_master where name = 'format'`.execute(db)).rows.length > 0,
     // Every transaction here begins with the write lock.
     lock: async () => {},
+    foreignVersion: () => numberAt(prepare("pragma data_version").all([])[0], "data_version"),
     makeRoom: () => reserve.release(),
     compact: () => compact(database),
   };

@@ -14,13 +14,12 @@ import { operatorRoutes } from "./operator.ts";
 import { overviewRoutes } from "./overview.ts";
 import * as shape from "./schemas.ts";
 
-/** Many readers get the same event. */
-const frames = new WeakMap<LedgerEvent, string>();
+/** A session's readers get each event one after the other. */
+let framed: { event: LedgerEvent; text: string } | undefined;
 
 function frameOf(event: LedgerEvent): string {
-  const text = frames.get(event) ?? frame(event, undefined, event.seq);
-  frames.set(event, text);
-  return text;
+  if (framed?.event !== event) framed = { event, text: frame(event, undefined, event.seq) };
+  return framed.text;
 }
 
 /** Gangway's own API: the ledger as it is. */
@@ -178,12 +177,12 @@ export function restRoutes(app: App, hub: Hub): void {
     if (last !== undefined && !/^\d{1,12}$/.test(last))
       throw ApiError.badField("Last-Event-ID", "It must be an event's seq.");
     const signal = call.var.openStream();
-    async function* all(): AsyncGenerator<string> {
-      for await (const event of hub.watch(found, Number(last ?? query.after), signal)) yield frameOf(event);
-    }
+    // With no end, it needs no chunks, and each frame is one plain write.
+    call.env.outgoing.removeHeader("transfer-encoding");
     return stream(call, {
       signal,
-      frames: all(),
+      frames: hub.watchAs(found, Number(last ?? query.after), signal, frameOf),
+      headers: { connection: "close" },
       broken: ({ status, message }) => frame({ type: ERROR_TYPES[status], message }, "error"),
     });
   });

@@ -26,6 +26,7 @@ export class Feed {
   readonly #tails = new Map<string, Tail>();
   #poll: NodeJS.Timeout | undefined;
   #hearsBell = false;
+  #looked: { at: number; version?: number } = { at: 0 };
 
   constructor(private readonly ledger: Ledger) {}
 
@@ -38,19 +39,23 @@ export class Feed {
       (sum, event) => sum + (event.type === "text" ? event.text.length + 200 : JSON.stringify(event).length),
       0,
     );
-    const continues = tail.recent.at(-1)?.seq === first.seq - 1 && tail.recentChars + chars <= LIMITS.recentEventChars;
+    // Once a reader has had them all they go, before the collector has to move them.
+    const isUnread = tail.waiting.size === 0;
+    const continues =
+      isUnread && tail.recent.at(-1)?.seq === first.seq - 1 && tail.recentChars + chars <= LIMITS.recentEventChars;
     if (continues) tail.recent.push(...events);
     else tail.recent = [...events];
     tail.recentChars = chars + (continues ? tail.recentChars : 0);
     advance(tail, first.seq + events.length - 1);
   }
 
-  /** Ends when the signal fires. */
-  async *watch(
+  /** Ends when the signal fires. With a thousand readers, `show` costs much less than a second generator. */
+  async *watch<Shown>(
     { name, key, lastSeq }: SessionRecord,
     afterSeq: number,
     signal: AbortSignal,
-  ): AsyncGenerator<LedgerEvent> {
+    show: (event: LedgerEvent) => Shown,
+  ): AsyncGenerator<Shown> {
     const known = this.#tails.get(name);
     if (known && known.key !== key) end(known);
     const fresh: Tail = { key, lastSeq, recent: [], recentChars: 0, readers: 0, waiting: new Set(), isGone: false };
@@ -75,7 +80,7 @@ export class Feed {
         if (page.length === 0) end(tail);
         for (const event of page) {
           cursor = event.seq;
-          yield event;
+          yield show(event);
         }
       }
     } finally {
@@ -110,12 +115,21 @@ export class Feed {
     if (fresh !== undefined) void this.#look([fresh]);
     this.#poll ??= setTimeout(
       async () => {
-        await this.#look([...this.#tails.keys()]);
+        if (this.#mayHaveMissed()) await this.#look([...this.#tails.keys()]);
         this.#poll = undefined;
         if (this.#tails.size > 0) this.#attend(undefined);
       },
       bell ? LIMITS.backstopMs : 2 * LIMITS.ledgerPollMs,
     ).unref();
+  }
+
+  /** What this process stores is published, so it need look often only while others write. */
+  #mayHaveMissed(): boolean {
+    const now = { at: performance.now(), version: this.ledger.store.foreignVersion?.() };
+    const isSame = now.version !== undefined && now.version === this.#looked.version;
+    if (isSame && now.at - this.#looked.at < LIMITS.backstopMs) return false;
+    this.#looked = now;
+    return true;
   }
 
   /** One query finds what other processes have added to these sessions. */

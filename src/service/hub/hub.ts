@@ -106,7 +106,16 @@ export class Hub {
 
   /** Every event after `afterSeq`, now and to come, until the signal fires. */
   watch(found: Found, afterSeq: number, signal: AbortSignal): AsyncIterable<LedgerEvent> {
-    return this.#feed.watch(found, afterSeq, signal);
+    return this.watchAs(found, afterSeq, signal, (event) => event);
+  }
+
+  watchAs<Shown>(
+    found: Found,
+    afterSeq: number,
+    signal: AbortSignal,
+    show: (event: LedgerEvent) => Shown,
+  ): AsyncIterable<Shown> {
+    return this.#feed.watch(found, afterSeq, signal, show);
   }
 
   /** The events that were stored when the session was found. */
