@@ -75,13 +75,17 @@ async function store(session, script, isOneAnswer) {
 
 /** Runs in the page. Gives the time from the navigation's start to the frame after the words are in sight. */
 function watchFor(words) {
-  window.shownMs = new Promise(function look(resolve) {
+  const shown = () => {
+    window.shownMs = performance.now();
+  };
+  const look = () => {
     const last = [...document.querySelectorAll("[data-kind=text]")].at(-1);
     const [row, list] = [last, last?.closest("[role=region]")].map((part) => part?.getBoundingClientRect());
     const isInSight =
       last?.checkVisibility({ visibilityProperty: true }) && row.top >= list.top && row.bottom <= list.bottom;
-    requestAnimationFrame(() => (isInSight && last.textContent === words ? resolve(performance.now()) : look(resolve)));
-  });
+    requestAnimationFrame(isInSight && last.textContent === words ? shown : look);
+  };
+  look();
 }
 
 /** Runs in the page. Scrolls up at each frame, and gives the frames' lengths and the events that it has passed. */
@@ -123,7 +127,7 @@ try {
         page = await browser.newPage({ storageState, viewport: { width: 1280, height: 800 } });
         await page.addInitScript(watchFor, LAST_WORDS);
         await page.goto(`${url}/sessions/s${at}`);
-        openings.push(await page.evaluate(() => window.shownMs));
+        openings.push(await (await page.waitForFunction(() => window.shownMs, null, { polling: 250 })).jsonValue());
       }
       const { times, passed } = await page.evaluate(scrollUp, [FRAMES, PIXELS_PER_FRAME]);
       await page.close();

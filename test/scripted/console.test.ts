@@ -14,6 +14,12 @@ const updates = (...all: object[]) => `for (const one of ${JSON.stringify(all)})
 const button = (page: Page, name: string) => page.getByRole("button", { name, exact: true, disabled: false });
 const texts = (page: Page) => page.locator("[data-kind=text]").allInnerTexts();
 
+const isInSightOn = (page: Page, text: string) =>
+  page.getByText(text, { exact: true }).evaluateAll(([found]) => {
+    const [row, list] = [found, found?.closest("[role=region]")].map((part) => part?.getBoundingClientRect());
+    return Boolean(row && list && row.top >= list.top && row.bottom <= list.bottom);
+  });
+
 test("the link signs in once, and another token sees only its own sessions", async () => {
   const served = await Served.start(new World().scripted());
   const shop = await served.withToken("shop");
@@ -191,11 +197,7 @@ test("a long session opens at its end and keeps to it, loads backwards, and open
   const run = world.start("run", "fake", script, "--session", "long");
   await run.shows("Step 1499.");
   const page = await signedIn(await Served.start(world), "/sessions/long");
-  const isInSight = (text: string) =>
-    page.getByText(text, { exact: true }).evaluateAll(([found]) => {
-      const [row, list] = [found, found?.closest("[role=region]")].map((part) => part?.getBoundingClientRect());
-      return Boolean(row && list && row.top >= list.top && row.bottom <= list.bottom);
-    });
+  const isInSight = (text: string) => isInSightOn(page, text);
   await expect.poll(() => isInSight("Step 1499.")).toBe(true);
   world.write("project/a", "");
   await expect.poll(() => isInSight("Step 1559.")).toBe(true);
@@ -218,6 +220,26 @@ test("a long session opens at its end and keeps to it, loads backwards, and open
   await expect.poll(() => isInSight("Step 700.")).toBe(true);
   await page.mouse.move(500, 300);
   await expect.poll(() => page.mouse.wheel(0, 20_000).then(() => isInSight("Step 1619."))).toBe(true);
+});
+
+test("a session that streams fast is shown at once, and lets its reader scroll up", async () => {
+  const world = new World().scripted();
+  const script = `for (let at = 0; !fs.existsSync("a"); at++) {
+    update({ sessionUpdate: "tool_call", toolCallId: "c" + at, title: "Call", status: "completed" }); say("Step " + at + ".");
+    if (at >= 100) await delay(20);
+  }`;
+  const run = world.start("run", "fake", script, "--session", "fast");
+  await run.shows("Step 100.");
+  const page = await signedIn(await Served.start(world), "/sessions/fast");
+  await page
+    .getByText(/^Step \d{3}/)
+    .first()
+    .waitFor();
+  await page.mouse.move(500, 300);
+  await expect.poll(() => page.mouse.wheel(0, -20_000).then(() => isInSightOn(page, "Step 0."))).toBe(true);
+  world.write("project/a", "");
+  await page.getByText("Completed").first().waitFor();
+  expect(await isInSightOn(page, "Step 0.")).toBe(true);
 });
 
 test("every page shows its facts, and passes axe", async () => {

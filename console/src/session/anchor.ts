@@ -30,12 +30,20 @@ export class Anchor {
       gap: scroller.scrollHeight - scroller.clientHeight - scroller.scrollTop,
     });
     let last = place();
-    const look = (hasGrown: boolean): void => {
+    const look = (isMeasured: boolean): void => {
       const now = place();
       if (this.#isHandled && now.top < last.top && now.gap > Math.max(last.gap, 1)) this.lift();
       else if (now.top > last.top && now.gap < NEAR_PX) this.isDown = this.isWhole();
-      if (this.isDown && now.gap > 1 && (hasGrown || !this.#isHandled)) scroller.scrollTop = scroller.scrollHeight;
+      if (this.isDown && now.gap > 1) {
+        if (isMeasured) scroller.scrollTop = scroller.scrollHeight;
+        else if (!this.#isHandled) lookOnceMeasured();
+      }
       last = place();
+    };
+    // A scroll before the list has measured a tall new row would make it drop that row, and draw it again, for ever.
+    const lookOnceMeasured = (): void => {
+      sizes.unobserve(scroller);
+      sizes.observe(scroller, { box: "border-box" });
     };
     const sizes = new ResizeObserver(() => look(true));
     for (const part of [scroller, ...scroller.querySelectorAll("[data-testid=virtuoso-item-list]")])

@@ -112,7 +112,8 @@ function Rows({
         context={{ hasEarlier, activity: isLive ? ACTIVITIES[state] : "Loading" }}
         components={ENDS}
         firstItemIndex={firstIndex}
-        initialTopMostItemIndex={sought < 0 ? { index: "LAST", align: "end" } : { index: sought, align: "center" }}
+        // The anchor finds the end. The list would stay hidden, and hold the reader there, for as long as it grows.
+        initialTopMostItemIndex={sought < 0 ? 0 : { index: sought, align: "center" }}
         defaultItemHeight={usualHeight}
         increaseViewportBy={marginPx}
         skipAnimationFrameInResizeObserver
@@ -126,7 +127,7 @@ function Rows({
           if (hasEarlier && !anchor.isDown && startIndex - firstIndex < LEAD_ROWS) void history.earlier();
           if (firstIndex + items.length - endIndex < LEAD_ROWS) void history.later();
         }}
-        startReached={() => hasEarlier && history.earlier()}
+        startReached={() => hasEarlier && scroller?.scrollTop === 0 && history.earlier()}
       />
       {(!isAtEnd || !isLive) && (
         <button type="button" className="to-end" onClick={() => (isLive ? anchor.drop() : reopen())}>
