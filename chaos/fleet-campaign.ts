@@ -30,7 +30,8 @@ export async function runFleetCampaign(campaign: Omit<Campaign, "database">): Pr
       const fault = fleet.strike(random);
       if (!fault) continue;
       report.faults.push({ kind: fault.kind });
-      campaign.onRound?.(++report.landed);
+      report.landed++;
+      campaign.onRound?.(report.landed);
       await fault.over;
     }
   };
