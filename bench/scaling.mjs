@@ -67,5 +67,5 @@ async function turns() {
 }
 
 const rows = chosenRows({ chunks, turns });
-printHead("Work", "Time", "For each piece", "Peak memory", "Ratio");
+printHead("Work", "Time", "Ratio for each piece", "Peak memory", "Ratio of memory");
 for (const row of rows) await row();

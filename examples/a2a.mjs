@@ -1,7 +1,7 @@
 import { SendMessageRequest, Task } from "@a2a-js/sdk";
 import { ClientFactory } from "@a2a-js/sdk/client";
 
-const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "executor=acp:claude" } = process.env;
+const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "claude" } = process.env;
 const client = await new ClientFactory().createFromUrl(GANGWAY_URL);
 const options = { serviceParameters: { authorization: `Bearer ${GANGWAY_TOKEN}` } };
 

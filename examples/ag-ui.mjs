@@ -1,6 +1,6 @@
 import { HttpAgent } from "@ag-ui/client";
 
-const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "executor=acp:claude" } = process.env;
+const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "claude" } = process.env;
 const client = new HttpAgent({ url: `${GANGWAY_URL}/v1/ag-ui`, headers: { authorization: `Bearer ${GANGWAY_TOKEN}` } });
 client.addMessage({ id: crypto.randomUUID(), role: "user", content: process.argv[2] });
 

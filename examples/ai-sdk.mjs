@@ -1,7 +1,7 @@
 // What `useChat` does, without React.
 import { DefaultChatTransport, readUIMessageStream } from "ai";
 
-const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "executor=acp:claude" } = process.env;
+const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "claude" } = process.env;
 const headers = { authorization: `Bearer ${GANGWAY_TOKEN}` };
 const transport = new DefaultChatTransport({ api: `${GANGWAY_URL}/v1/ai-sdk/chat`, headers, body: { agent } });
 const chatId = crypto.randomUUID();

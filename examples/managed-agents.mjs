@@ -1,6 +1,6 @@
 import Anthropic from "@anthropic-ai/sdk";
 
-const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT = "executor=acp:claude" } = process.env;
+const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT = "claude" } = process.env;
 const { agents, environments, sessions } = new Anthropic({ baseURL: GANGWAY_URL, apiKey: GANGWAY_TOKEN }).beta;
 const agent = await agents.create({ name: "coder", model: AGENT });
 const environment = await environments.create({ name: "default" });

@@ -1,6 +1,6 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 
-const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "executor=acp:claude" } = process.env;
+const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "claude" } = process.env;
 const client = new Client({ name: "example", version: "1" });
 const requestInit = { headers: { authorization: `Bearer ${GANGWAY_TOKEN}` } };
 await client.connect(new StreamableHTTPClientTransport(new URL(`${GANGWAY_URL}/v1/mcp`), { requestInit }));

@@ -1,6 +1,6 @@
 // app/api/chat/[[...path]]/route.js in a Next.js application. It keeps the token and the choice of agent on the server.
 // Check your own user first, and that the chat is theirs: to Gangway, all who come through here are one caller.
-const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "executor=acp:claude" } = process.env;
+const { GANGWAY_URL = "http://127.0.0.1:7878", GANGWAY_TOKEN, AGENT: agent = "claude" } = process.env;
 
 async function forward(request, { params }) {
   // Nothing, `<chat id>/stream` or `<chat id>/cancel`.

@@ -1,3 +1,4 @@
+import { OWN_LOGIN } from "../core/selection.ts";
 import type { Engine } from "../service/engine.ts";
 import { importLedger, requireFleet } from "../service/fleet/database.ts";
 import type { Proved } from "../service/fleet/placement.ts";
@@ -19,7 +20,7 @@ export async function workerCommand(engine: Engine, { host, port }: { host: stri
     if (advert) {
       const isProved = (id: string): boolean => advert.agents.some(({ agent }) => agent === id);
       for (const { agent, provider, why } of advert.unproved)
-        screen.line([`Not ${agent}${isProved(agent) ? ` with ${provider}` : ""}: ${why}`, "dim"]);
+        screen.line([`It will not run ${agent}${isProved(agent) ? routeOf(provider) : ""}: ${why}`, "dim"]);
       const probes = worker.url ? ` Its probes are at ${worker.url}` : "";
       screen.line([`The worker ${advert.id} is ready, with ${describe(advert.agents)}.${probes}`]);
     }
@@ -51,6 +52,10 @@ export async function importCommand(engine: Engine, file: string | undefined): P
     `Copied from ${from}: sessions ${sessions}, events ${events}, tokens ${tokens}. That file stays.`,
   ]);
   return EXIT.completed;
+}
+
+function routeOf(provider: string): string {
+  return provider === OWN_LOGIN ? " on an own login, which a provider's runs do not need" : ` with ${provider}`;
 }
 
 function describe(agents: Proved[]): string {

@@ -1,3 +1,5 @@
+import { rowFor } from "../catalog/index.ts";
+import { quoteWord } from "../core/tool-call.ts";
 import { checkLaunchers } from "../fronts/raft/install.ts";
 import { listAgents } from "../service/agents.ts";
 import { type DoctorOptions, examine, type Finding } from "../service/doctor.ts";
@@ -41,6 +43,10 @@ export function installCommand(engine: Engine, agents: string[]): Promise<number
     for (const agent of agents) {
       const { folder, isNew } = await install(engine.context, agent, { progress, signal });
       screen.line(MARKS.ok, [`${agent} is ${isNew ? "now" : "already"} installed in ${folder}`]);
+      // It is not on PATH, where the other remedies expect it.
+      const { login } = rowFor(engine.context.config.catalog, agent);
+      const programs = quoteWord(`${folder}/node_modules/.bin`);
+      if (login) screen.line([`If you have no login or provider yet, run: ${programs}/${login.command}`, "dim"]);
     }
     return EXIT.completed;
   });

@@ -8,7 +8,7 @@ const PROMPT = 'say("It was " + await ask({ rawInput: { command: "ls" } }))';
 
 test("each protocol's example runs a turn with an approval", async () => {
   const { world, url } = await Served.start(new World().scripted());
-  const env = { GANGWAY_URL: url, AGENT: "executor=acp:fake" };
+  const env = { GANGWAY_URL: url, AGENT: "fake" };
   for (const name of ["managed-agents", "ai-sdk", "ag-ui", "a2a", "mcp"]) {
     const { code, stdout, stderr } = await world.spawn(process.execPath, [join(ROOT, `examples/${name}.mjs`), PROMPT], {
       env,

@@ -26,7 +26,9 @@ test("an install shows its steps, gives npm its settings and no key, and is not 
   expect((await world.gangway("agents", "--json")).events).toContainEqual(
     expect.objectContaining({ id: "gemini", source: "installed" }),
   );
-  expect((await withNpm(world, "exit 1").gangway("agents", "install", "gemini")).stderr).toContain("already installed");
+  expect((await withNpm(world, "exit 1").gangway("agents", "install", "gemini")).stderr).toMatch(
+    /already installed.*run: \S+gemini-0.53.0\/node_modules\/.bin\/gemini$/ms,
+  );
 });
 
 test.each([

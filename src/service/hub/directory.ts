@@ -125,8 +125,7 @@ export class Directory {
     if (published) return published.data.plan;
     const [only, other] = choice || context.config.serve.default ? [] : await this.agents(caller);
     const selector = choice || context.config.serve.default || (other ? undefined : only?.agent);
-    if (!selector)
-      throw ApiError.badField(field, "Name an agent, such as executor=acp:claude. This server has no default.");
+    if (!selector) throw ApiError.badField(field, "Name an agent, such as claude. This server has no default.");
     return { selection: select(context, caller, selector, field), approve: "ask" };
   }
 
