@@ -10,6 +10,8 @@ import type { Testbed } from "./testbed.ts";
 
 export const TOKEN = "chaos";
 const LEASE_MS = 2000;
+/** graphile-worker prints this when the database goes during a drain. The worker goes on. */
+const LIBRARY_TRACE = /^Trace: .*\n(?: +at .*\n)*? +at .*graphile-worker\/dist\/main\.js.*\n(?: +at .*\n)*/gm;
 const FAULTS = [
   ...(["kill worker", "kill worker", "freeze worker", "freeze worker", "pause worker"] as const),
   ...(["kill server", "kill server", "drain worker", "restart database", "crash database"] as const),
@@ -47,7 +49,8 @@ class Member {
           if (/is serving at|is ready/.test(said)) resolve(true);
         });
         child.on("close", (code) => {
-          if (/^\s+at .*:\d+/m.test(said) || (isUp && code)) this.trouble.push(`crashed: ${this.name}: ${said}`);
+          if (/^\s+at .*:\d+/m.test(said.replace(LIBRARY_TRACE, "")) || (isUp && code))
+            this.trouble.push(`crashed: ${this.name}: ${said}`);
           resolve(false);
         });
       });
