@@ -23,9 +23,13 @@ export async function startModel(file) {
     hasty: [read, edit("It should be one less.", "(numbers.length - 1)")],
   };
   const answer = ({ model, messages, tools = [] }) => {
-    const results = messages.filter(({ role }) => role === "tool").map(({ content }) => JSON.stringify(content));
+    // Each prompt plays the script from its start.
+    const turn = messages.slice(messages.findLastIndex((one) => one.role === "assistant" && !one.tool_calls) + 1);
+    const results = turn.filter(({ role }) => role === "tool").map(({ content }) => JSON.stringify(content));
     const passed = results.at(-1)?.includes("pass: the average");
-    const next = scripts[model]?.[results.length] ?? { content: passed ? "The test passes." : "That should do." };
+    const next = passed
+      ? { content: "The test passes." }
+      : (scripts[model]?.[results.length] ?? { content: "That should do." });
     const said = tools.length > 0 ? next : { content: "Fix the failing test" };
     return { ...said, usage: { input_tokens: tokensIn([messages, tools]), output_tokens: tokensIn(said) } };
   };
