@@ -6,7 +6,7 @@ import { useBrowser } from "../support/browser.ts";
 import { Raft } from "../support/raft.ts";
 import { managedWorld, REAL_AGENTS, type RealAgent } from "../support/real-agents.ts";
 import { Served } from "../support/server.ts";
-import { ROOT, type World } from "../support/world.ts";
+import { type Json, ROOT, type World } from "../support/world.ts";
 
 const { STAGE = "" } = process.env;
 const PACKAGE = join(STAGE, "prefix/lib/node_modules/acp-gangway");
@@ -56,6 +56,9 @@ test("it holds no tests, fixtures or sources", () => {
 test("it has the bill of materials and the licences of this build, wherever it was built", () => {
   for (const file of ["dist/sbom.cdx.json", "dist/THIRD-PARTY-LICENSES.md"])
     expect(readFileSync(join(PACKAGE, file), "utf8")).toBe(readFileSync(join(ROOT, file), "utf8"));
+  const components: Json[] = JSON.parse(readFileSync(join(PACKAGE, "dist/sbom.cdx.json"), "utf8")).components;
+  expect(components.map(({ name }) => name)).toContain("commander");
+  expect(components.filter(({ licenses }) => !licenses?.length).map(({ name }) => name)).toEqual([]);
 });
 
 test("the library's example runs, and its types check with nothing else installed", async () => {
@@ -79,12 +82,16 @@ test("the library's example runs, and its types check with nothing else installe
 });
 
 describe.each(NODES)("on %s", (node) => {
-  test("a real agent works in the sandbox, in Raft, and is shown in the console", async () => {
+  test("a real agent works in the sandbox, is undone, answers in Raft, and is shown in the console", async () => {
     const { world, model } = await installed(node);
     model.answers(agent.shell("id -u > made.txt"), "All done.");
     const run = await world.run(agent.id, "Make the file.", "--approve", "all");
     expect([run.code, run.text, run.of("run.started")[0]?.sandbox], run.stderr).toEqual([0, "All done.", "namespace"]);
     expect(world.read("project/made.txt")).toMatch(/^[1-9]/);
+    const diff = await world.gangway("diff");
+    expect(diff.stdout, diff.stderr).toContain(`+++ b/made.txt\n@@ -0,0 +1 @@\n+${world.read("project/made.txt")}`);
+    const undo = await world.gangway("undo");
+    expect([undo.code, world.read("project/made.txt")], undo.stderr).toEqual([0, undefined]);
 
     const raft = await Raft.install(world);
     model.answers("Hello from Raft.");
