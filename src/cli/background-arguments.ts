@@ -7,7 +7,7 @@ export function addBackgroundCommands(program: Command): void {
   program
     .command("attach")
     .description("join a session's conversation, also in the middle of a run")
-    .argument("[session]", "default: the last one of this folder")
+    .argument("[session]", "default: this folder's last session")
     .option("--json", EVENTS_HELP)
     .action((session, flags) =>
       withSessions(background(), (code, sessions) => code.attachCommand(sessions, session, flags)),
@@ -15,15 +15,15 @@ export function addBackgroundCommands(program: Command): void {
 
   program
     .command("stop")
-    .description("end a session's background holder, with its agent and its run")
-    .argument("[session]", "default: the last one of this folder")
+    .description("stop a session's background process, with its agent and its run")
+    .argument("[session]", "default: this folder's last session")
     .action((session) => withSessions(background(), (code, sessions) => code.stopCommand(sessions, session)));
 
   program
     .command("publish")
-    .description("open a port of a warm agent's sandbox on this machine's loopback")
+    .description("open a port of a running agent's sandbox on localhost")
     .usage("[session] [host_port:]port")
-    .argument("<session>", "default: the last one of this folder")
+    .argument("<session>", "default: this folder's last session")
     .argument("[port]")
     .action((first, second) =>
       withSessions(background(), (code, sessions) =>

@@ -23,10 +23,10 @@ export function addChangeCommands(program: Command): void {
     .command("diff")
     .description("show what a session's runs have changed, as a patch")
     .usage("[options] [session] [-- path...]")
-    .argument("[session...]", "default: the last one of this folder")
+    .argument("[session...]", "default: this folder's last session")
     .option("--run <number>", "only this run", runNumber)
-    .option("--stat", "only the files and refs")
-    .option("--json", "the files and refs, as JSON")
+    .option("--stat", "only list the changed files and git refs")
+    .option("--json", "print that list as JSON")
     .action((words, flags) =>
       withSessions(changing(), (code, sessions) => code.diffCommand(sessions, sessionAndPaths(words), flags)),
     );
@@ -35,11 +35,11 @@ export function addChangeCommands(program: Command): void {
     .command("undo")
     .description("take back the last run that changed something, and keep your own edits")
     .usage("[options] [session] [-- path...]")
-    .argument("[session...]", "default: the last one of this folder")
-    .option("--run <number>", "all runs from this one on", runNumber)
-    .option("--force", "take the checkpoint's side in a conflict")
-    .option("--yes", "do not ask")
-    .option("--json", "what was put back, as JSON")
+    .argument("[session...]", "default: this folder's last session")
+    .option("--run <number>", "undo all runs from this one on", runNumber)
+    .option("--force", "in a conflict, restore the version from before the run")
+    .option("--yes", "do not ask for confirmation")
+    .option("--json", "print the result as JSON")
     .action((words, flags) =>
       withSessions(changing(), (code, sessions) => code.undoCommand(sessions, sessionAndPaths(words), flags)),
     );
@@ -47,9 +47,9 @@ export function addChangeCommands(program: Command): void {
   program
     .command("redo")
     .description("take back the last undo")
-    .argument("[session]", "default: the last one of this folder")
+    .argument("[session]", "default: this folder's last session")
     .option("--force", "go on in a conflict, and keep your versions beside the files")
-    .option("--json", "what was put back, as JSON")
+    .option("--json", "print the result as JSON")
     .action((session, flags) =>
       withSessions(changing(), (code, sessions) => code.redoCommand(sessions, { session, paths: [] }, flags)),
     );
@@ -61,18 +61,18 @@ export function addDraftCommands(program: Command): void {
     .description("merge a draft's changes into the real folder, or put them on a new branch")
     .usage("[options] [session] [-- path...]")
     .argument("[session...]", "default: the one draft of this folder that holds changes")
-    .option("--branch <name>", "make this branch, and touch no file")
-    .option("--dry-run", "only say what would come")
-    .option("--json", "what was applied, as JSON")
+    .option("--branch <name>", "create this branch, and touch no file")
+    .option("--dry-run", "only list what would change")
+    .option("--json", "print the result as JSON")
     .action((words, flags) =>
       withSessions(drafting(), (code, sessions) => code.applyCommand(sessions, sessionAndPaths(words), flags)),
     );
 
   program
     .command("refresh")
-    .description("bring the folder's state into a draft, with any conflict for the agent to resolve")
+    .description("merge the real folder's changes into a draft, leaving conflicts for its agent")
     .argument("[session]", "default: the one draft of this folder that holds changes")
-    .option("--json", "what was brought, as JSON")
+    .option("--json", "print the result as JSON")
     .action((session, flags) =>
       withSessions(drafting(), (code, sessions) => code.refreshCommand(sessions, session, flags)),
     );
@@ -82,12 +82,8 @@ export function addDraftCommands(program: Command): void {
       .command("shell")
       .description("open a shell or run a command in a session's sandbox")
       .usage("[options] [session] [-- command...]")
-      .option(
-        "--publish <[host_port:]port>",
-        "open a port of the sandbox on this machine's loopback (repeatable)",
-        collect,
-      )
-      .argument("[session...]", "default: the last one of this folder"),
+      .option("--publish <[host_port:]port>", "open a port of the sandbox on localhost (repeatable)", collect)
+      .argument("[session...]", "default: this folder's last session"),
   ).action((words, flags) => {
     const { session, paths: command } = sessionAndPaths(words, "the command");
     return withSessions(import("./shell-command.ts"), (code, sessions) =>
@@ -99,13 +95,13 @@ export function addDraftCommands(program: Command): void {
     .command("fork")
     .description("start a draft from a session's conversation and files, as they were after a run")
     .argument("<session>")
-    .argument("<name>", "of the new session")
-    .option("--run <number>", "default: the last", runNumber)
-    .option("--agent <id>", "go on with another agent")
-    .option("--model <id>", "or with another model")
-    .option("--provider <name>", 'or on another provider, or "own"')
+    .argument("<name>", "the new session's name")
+    .option("--run <number>", "after this run (default: the last)", runNumber)
+    .option("--agent <id>", "continue with another agent")
+    .option("--model <id>", "continue with another model")
+    .option("--provider <name>", 'continue on another provider, or "own"')
     .addOption(sandboxOption("the source's"))
-    .option("--json", "the new session, as JSON")
+    .option("--json", "print the result as JSON")
     .action((session, name, flags) =>
       withSessions(drafting(), (code, sessions) => code.forkCommand(sessions, session, { ...flags, name })),
     );
@@ -114,14 +110,18 @@ export function addDraftCommands(program: Command): void {
     .command("race")
     .description("give several agents one prompt, each in a draft, and compare what they make")
     .argument("[prompt...]", "the prompt; - reads stdin")
-    .option("--agent <selector>", "an entrant: an agent, or MODEL;executor=acp:AGENT (repeatable)", collect)
-    .option("--check <command>", "judges each draft: it passes if this exits with 0")
+    .option(
+      "--agent <selector>",
+      "an agent that takes part, as its id or as MODEL;executor=acp:AGENT (repeatable)",
+      collect,
+    )
+    .option("--check <command>", "run this in each draft, which passes if it exits with 0")
     .option("--check-timeout <seconds>", "the check's time limit (default: 600)", seconds)
-    .option("--name <name>", "the sessions are NAME-1 and on; alone, it shows that race's table again")
+    .option("--name <name>", "name the sessions NAME-1 and on; with no prompt, show that race's results again")
     .option("--jobs <number>", "how many work at once (default: one for each 2 GiB of memory)", wholeNumber(1, 1000))
-    .option("--cwd <folder>", "the workspace (default: the current folder)");
+    .option("--cwd <folder>", "the folder to work in (default: the current one)");
   addSelectionFlags(race)
-    .option("--json", "print one JSON object for each entrant")
+    .option("--json", "print one JSON object for each agent")
     .action((words, flags) =>
       withSessions(import("./race-command.ts"), (code, sessions) => code.raceCommand(sessions, words, flags)),
     );

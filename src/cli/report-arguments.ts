@@ -7,7 +7,7 @@ export function addReportCommands(program: Command): void {
   program
     .command("usage")
     .description("sum up tokens and estimated cost, by day and agent")
-    .argument("[session]", "sum up this one's runs instead")
+    .argument("[session]", "sum up only this session's runs")
     .option("--days <number>", "how far back (default: 30)", wholeNumber(1, 3660))
     .option("--json", JSON_HELP)
     .action((session, flags) => {
@@ -20,10 +20,16 @@ export function addReportCommands(program: Command): void {
   program
     .command("export")
     .description("write a session as one file, with secrets redacted")
-    .argument("[session]", "default: the last one of this folder")
-    .addOption(new Option("--format <format>", "default: by the file's ending, or md").choices(["md", "html", "json"]))
-    .option("-o, --output <file>", "default: stdout")
-    .option("--summary", "only the last run's end, last words and denials, and the diff")
+    .argument("[session]", "default: this folder's last session")
+    .addOption(
+      new Option("--format <format>", "the format (default: by the file's ending, or md)").choices([
+        "md",
+        "html",
+        "json",
+      ]),
+    )
+    .option("-o, --output <file>", "the file to write (default: stdout)")
+    .option("--summary", "only the last run's outcome, last message and denials, and the diff")
     .action((session, flags) =>
       withSessions(import("./export-command.ts"), (code, sessions) => code.exportCommand(sessions, session, flags)),
     );

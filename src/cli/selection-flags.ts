@@ -76,14 +76,14 @@ export function sandboxOption(usual: string = "namespace"): Option {
 
 export function addSelectionFlags(command: Command): Command {
   command
-    .option("--model <id>", "the exact model")
-    .option("--effort <level>", "the reasoning effort")
-    .option("--mode <id>", "one of the agent's modes")
+    .option("--model <id>", "use exactly this model")
+    .option("--effort <level>", "how hard the model reasons")
+    .option("--mode <id>", "one of the agent's modes, such as plan")
     .option("--provider <name>", 'a provider from config.toml, or "own" for the agent\'s own login')
     .addOption(sandboxOption())
     .option("--no-mcp", "give the agent no MCP server")
-    .option("--any-workspace", "insist on a workspace that holds your whole home")
-    .option("--instructions <text>", "a standing prompt, added to the agent's system prompt")
+    .option("--any-workspace", "allow a workspace that contains your home folder")
+    .option("--instructions <text>", "add this to the agent's system prompt")
     .option("--timeout <seconds>", "the time limit of a run", seconds)
     .option("--max-cost <dollars>", "end a run once its estimated cost reaches this", dollars);
   return addRuleFlags(addReachFlags(command));
@@ -92,7 +92,7 @@ export function addSelectionFlags(command: Command): Command {
 export function addReachFlags(command: Command): Command {
   return command
     .addOption(new Option("--network <policy>", "what the sandbox may reach (default: ask)").choices(NETWORKS))
-    .option("--allow-host <host[:port]>", "add to allow_hosts (repeatable)", collect)
+    .option("--allow-host <host[:port]>", "let the sandbox reach this host (repeatable)", collect)
     .option("--mount <path[:rw]>", "show a path in the sandbox, read-only unless :rw (repeatable)", collect)
     .option("--env <name[=value]>", "set a variable in the sandbox, or pass on one of yours (repeatable)", collect);
 }
@@ -102,11 +102,15 @@ export function addRuleFlags(command: Command): Command {
     .addOption(
       new Option(
         "--approve <policy>",
-        "how permission requests are decided (default: auto in a sandbox with a person present or in a draft, else ask)",
+        "how to answer permission requests (default: auto in a draft, or in a sandbox with a person present; else ask)",
       ).choices(APPROVALS),
     )
-    .option("--deny <field=value>", "deny more calls, such as command='git push' (repeatable)", ruleOf("deny"))
-    .option("--ask <field=value>", "leave more calls to a person, such as kind=edit (repeatable)", ruleOf("ask"));
+    .option("--deny <field=value>", "deny matching tool calls, such as command='git push' (repeatable)", ruleOf("deny"))
+    .option(
+      "--ask <field=value>",
+      "ask a person about matching tool calls, such as kind=edit (repeatable)",
+      ruleOf("ask"),
+    );
 }
 
 export function optionsFrom(flags: SelectionFlags): OpenOptions {

@@ -9,8 +9,8 @@ const fleet = (): Promise<typeof import("./fleet-commands.ts")> => import("./fle
 export function addServerCommands(program: Command): void {
   program
     .command("serve")
-    .description("serve every agent over HTTP: Managed Agents, AI SDK, AG-UI, A2A, MCP and REST")
-    .option("--port <number>", "0 takes any free one", wholeNumber(0, 65_535), DEFAULT_PORT)
+    .description("serve the web console and the HTTP APIs")
+    .option("--port <number>", "the port, or 0 for any free one", wholeNumber(0, 65_535), DEFAULT_PORT)
     .option("--host <address>", "where to listen", "127.0.0.1")
     .option("--no-worker", "start no agent here, and leave every run to `gangway worker`")
     .action((flags) => withSessions(serving(), (code, _, all) => code.serveCommand(all, flags)));
@@ -24,13 +24,13 @@ export function addServerCommands(program: Command): void {
 
   program
     .command("workers")
-    .description("list the live workers, with the agents that each has proved")
+    .description("list the live workers, with the agents that each can run")
     .option("--json", JSON_HELP)
     .action((flags) => withSessions(fleet(), (code, sessions) => code.workersCommand(sessions, flags)));
 
   program
     .command("import")
-    .description("copy a SQLite ledger into the configured PostgreSQL database")
+    .description("copy the sessions from SQLite into the configured PostgreSQL database")
     .argument("[file]", "default: ledger.db in the data folder")
     .action((file) => withSessions(fleet(), (code, sessions) => code.importCommand(sessions, file)));
 
@@ -40,8 +40,8 @@ export function addServerCommands(program: Command): void {
     .description("make a token that sees only its own sessions, and print it")
     .argument("<name>")
     .option("--agent <id>", "let it use only this agent (repeatable)", collect)
-    .option("--max-runs <number>", "open runs at a time", wholeNumber(1, 1e6))
-    .option("--max-tokens <number>", "model tokens in all", wholeNumber(1, 1e15))
+    .option("--max-runs <number>", "limit its open runs", wholeNumber(1, 1e6))
+    .option("--max-tokens <number>", "limit its total of model tokens", wholeNumber(1, 1e15))
     .option("--admin", "let it see every session")
     .option("--json", JSON_HELP)
     .action((name, flags) =>
@@ -54,7 +54,7 @@ export function addServerCommands(program: Command): void {
     .action((flags) => withSessions(serving(), (code, sessions) => code.listTokensCommand(sessions, flags)));
   token
     .command("revoke")
-    .description("end a token, and its open streams")
+    .description("revoke a token, and close its streams")
     .argument("[name]")
     .option("--browsers", "sign out every browser that a link has signed in")
     .action((name, flags) =>

@@ -1,8 +1,8 @@
 import type { SessionApi } from "../sessions/api.ts";
 import type { Sessions } from "../sessions/sessions.ts";
 
-export const JSON_HELP = "print one JSON object a line";
-export const EVENTS_HELP = "print one ledger event a line";
+export const JSON_HELP = "print JSON, one object a line";
+export const EVENTS_HELP = "print each event as a line of JSON";
 
 /** Loads the session API and the command's own code only once it is known that they are needed. */
 export async function withSessions<Module>(

@@ -3,18 +3,14 @@ import { join } from "node:path";
 import { Ajv } from "ajv";
 import { parse } from "smol-toml";
 import { expect, onTestFinished, test } from "vitest";
-import * as z from "zod";
-import { configSchema } from "../../src/config/schema.ts";
 import { createApp } from "../../src/server/app.ts";
 import { openMonitored } from "../../src/server/monitor.ts";
 import { Sessions } from "../../src/sessions/sessions.ts";
 import { contentsOf, makeSample, sampleSettings } from "../support/sample.ts";
 import { type Json, ROOT, World } from "../support/world.ts";
 
-const schema: Json = {
-  ...z.toJSONSchema(configSchema, { target: "draft-7", io: "input" }),
-  title: "Gangway's config.toml",
-};
+// reference.test.ts holds this file to the code.
+const schema: Json = JSON.parse(readFileSync(join(ROOT, "config.schema.json"), "utf8"));
 
 /**
  * A program that follows the docs keeps working. A name may go only where users gain, with its upgrade step in
@@ -42,7 +38,8 @@ test("the library's exports and their members", async () => {
 test("the commands and their flags", async () => {
   const world = new World();
   const walk = async (path: string[]): Promise<string[]> => {
-    const [usage = "", commands = ""] = (await world.gangway(...path, "--help")).stdout.split("\nCommands:\n");
+    const { stdout: help } = await world.gangway(...path, "--help");
+    const [usage = "", commands = ""] = help.split(/(?<=^ {2}-h, --help .*\n)/m);
     const found = [[], ...[...usage.matchAll(/^ {2}(?:-\w, )?(--(?!help)[\w-]+)/gm)].map(([, flag]) => [flag])];
     const lines = found.map((flag) => ["gangway", ...path, ...flag].join(" "));
     for (const [, name = ""] of commands.matchAll(/^ {2}(?!help)(\w+)/gm)) lines.push(...(await walk([...path, name])));
@@ -81,8 +78,7 @@ test("the events and their fields", async () => {
   expectSurface("events", fields);
 });
 
-test("config.schema.json is the code's, and takes the manual's examples", async () => {
-  await expect(`${JSON.stringify(schema, undefined, 2)}\n`).toMatchFileSnapshot("../../config.schema.json");
+test("config.schema.json takes the manual's examples", () => {
   const accepts = new Ajv({ strictTuples: false }).compile(schema);
   const manual = readdirSync(join(ROOT, "docs"))
     .filter((name) => name.endsWith(".md"))
