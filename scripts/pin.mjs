@@ -6,8 +6,9 @@ import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import semver from "semver";
 import { pinsOf, rowFile } from "./pins.mjs";
 
-/** Each doc has a table with a line for the agent, and its agents have this command for their tests. */
-const DOCS = { "docs/agents.md": "scripts/compare.sh", "docs/more-agents.md": "scripts/test-more.sh" };
+const DOC = "docs/agents.md";
+/** The others have their tests in test/more/. */
+const COMPARED = ["claude", "codex", "gemini", "opencode"];
 
 function fail(message) {
   console.error(message);
@@ -39,18 +40,13 @@ writeFileSync(rowFile(agent), row);
 execFileSync("node_modules/.bin/biome", ["format", "--write", rowFile(agent)], { stdio: "ignore" });
 
 const pinCell = new RegExp(`(?<=^\\| \`${agent}\` \\|)[^|]*\\d\\.\\d[^|]*`, "m");
-let tests;
-for (const [doc, command] of Object.entries(DOCS)) {
-  const text = readFileSync(doc, "utf8");
-  if (!pinCell.test(text)) continue;
-  const versions = moves.map(({ version }) => version);
-  writeFileSync(
-    doc,
-    text.replace(pinCell, (cell) => cell.replace(/\d+\.\d+\.\d+/g, (old) => versions.shift() ?? old)),
-  );
-  tests = command;
-}
-if (!tests) fail(`No table in ${Object.keys(DOCS).join(" or ")} has the pins of ${agent}. Add them.`);
+const manual = readFileSync(DOC, "utf8");
+if (!pinCell.test(manual)) fail(`No table in ${DOC} has the pins of ${agent}. Add them.`);
+const versions = moves.map(({ version }) => version);
+writeFileSync(
+  DOC,
+  manual.replace(pinCell, (cell) => cell.replace(/\d+\.\d+\.\d+/g, (old) => versions.shift() ?? old)),
+);
 
 // The tests take whichever install they find.
 if (moves.some(({ pin, version }) => pin !== version)) {
@@ -62,7 +58,7 @@ if (moves.some(({ pin, version }) => pin !== version)) {
 
 for (const [command, ...args] of [
   ["scripts/setup.sh", agent],
-  [tests, "-t", `\\b${agent}\\b`],
+  [COMPARED.includes(agent) ? "scripts/compare.sh" : "scripts/test-more.sh", "-t", `\\b${agent}\\b`],
 ]) {
   const { status } = spawnSync(command, args, { stdio: "inherit" });
   if (status !== 0) process.exit(status ?? 1);

@@ -130,6 +130,7 @@ export class Agent {
       // The client's files and terminal lie outside the sandbox, so the agent uses its own.
       clientCapabilities: {
         ...this.listener.client?.capabilities,
+        // The client's own would act outside the sandbox.
         fs: { readTextFile: false, writeTextFile: false },
         terminal: false,
       },

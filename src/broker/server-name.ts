@@ -7,7 +7,10 @@ const RECORD_HEAD = 5;
 const SESSION_ID_AT = RECORD_HEAD + 4 + 2 + 32;
 const SERVER_NAME = 0;
 
-/** The name for which a client begins TLS. Its bytes are put back, for whoever reads next. */
+/**
+ * The name for which a client begins TLS: a CDN serves many at one address. Its bytes are put back, for whoever
+ * reads next.
+ */
 export async function serverNameOf(client: Duplex): Promise<string | undefined> {
   const signal = AbortSignal.timeout(LIMITS.connectMs);
   let hello = Buffer.alloc(0);

@@ -1,17 +1,19 @@
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
-/** Every fixed buffer and wait. The manual says what happens at each: see `docs/configuration.md`. */
+/** Every fixed buffer and wait. One that a user can run into is also in the manual. */
 export const LIMITS = {
   messageBytes: 32 * MiB,
   messageValues: 1_000_000,
   messageNesting: 500,
   openRequests: 2000,
+  /** An agent's output that is not yet stored. Reading then waits for the commit, which bounds memory. */
   readAheadBytes: 256 * KiB,
   promptBytes: 16 * MiB,
   stderrTailChars: 4 * KiB,
   diagnosticChars: 16 * KiB,
   errorTextChars: 2 * KiB,
+  /** A history that is rebuilt for an agent. The oldest part is left out. */
   transcriptChars: 96 * KiB,
   transcriptItemChars: 4 * KiB,
   transcriptAttachments: 20,
@@ -21,6 +23,7 @@ export const LIMITS = {
   questionFields: 50,
   questionOptions: 200,
   furtherFolders: 32,
+  /** The calls whose updates are being merged. The oldest is forgotten. */
   openToolCalls: 1000,
   eventsPerPage: 64,
   pendingMessages: 100,
@@ -36,9 +39,11 @@ export const LIMITS = {
   hostsPerRun: 1000,
   brokerConnections: 512,
   mcpRedirects: 3,
+  /** The events that wait behind what may be the beginning of a key. They are then released. */
   heldEvents: 16,
   secretBeginnings: 256,
   linkedPackages: 5000,
+  /** The notices about what the sandbox has stopped, for one start of an agent. */
   explanations: 20,
   explainedChars: 32 * KiB,
   explainedCalls: 64,
@@ -54,6 +59,7 @@ export const LIMITS = {
   shellOutputChars: 16 * KiB,
   toldCommands: 5,
 
+  /** For the rules to read a long call. After that it cannot be told, and a person is asked. */
   judgeMs: 500,
   /** For one call under `auto`: the names that its globs are tried on, the folders that its shell may be in, and git's files. */
   namesWeighed: 20_000,
@@ -69,27 +75,36 @@ export const LIMITS = {
   unpackedBytes: 4096 * MiB,
   unpackedFiles: 100_000,
   handshakeStepMs: 30_000,
+  /** The quiet that ends a late replay, and the shorter one once the last stored words have come. */
   replayQuietMs: 500,
   replayTailQuietMs: 100,
+  /** For output after a turn that had none. The run then fails as `protocol`. */
   emptyTurnMs: 300,
   lateWordsQuietMs: 250,
   lateWordsMs: 2000,
+  /** For an agent to confirm a steer after its turn. It is not sent again. */
   lateSteerMs: 5000,
   revokeMs: 500,
+  /** To learn whether a stopped turn has read its steers. */
   receiptMs: 1000,
+  /** For an agent to describe a call that it has asked about. It is then judged on what is known. */
   lateCallMs: 2000,
+  /** For an agent's list of slash commands. Without it, only a lone `/word` counts as one. */
   commandListMs: 2000,
+  /** The quiet that ends work which a late steer has started. */
   lingerQuietMs: 2000,
   saveLagMs: 1000,
   effortSurveyMs: 10_000,
   toolCheckMs: 60_000,
   providerCheckMs: 10_000,
   configQuietMs: 100,
+  /** Stopping an agent: the waits after a cancel, after its input is closed, after SIGTERM and after SIGKILL. */
   cancelGraceMs: 3000,
   exitGraceMs: 1000,
   terminateGraceMs: 2000,
   killMs: 5000,
   lastWordsMs: 500,
+  /** A question appears only once no key has come for this long, so that typing ahead allows nothing. */
   keysQuietMs: 400,
   typingQuietMs: 1500,
 
@@ -132,6 +147,7 @@ export const LIMITS = {
   scopeMs: 5000,
 
   networkProofMs: 30_000,
+  /** A network plugin's time to learn of a new Pod. */
   policyLagMs: 5000,
   blockedConnectMs: 500,
   engineMs: 60_000,
@@ -147,6 +163,7 @@ export const LIMITS = {
   connectMs: 15_000,
   keepAliveMs: 5000,
   modelErrorMs: 5000,
+  /** How long an address that has never answered is tried: it is more likely wrong than down. */
   modelUnreachedMs: 3000,
   renewalMs: 30_000,
   loginLockMs: 60_000,

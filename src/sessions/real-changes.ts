@@ -34,6 +34,7 @@ type Held = { text?: string; why?: undefined } | { text?: undefined; why: string
 /**
  * What a call that waits would do to the files as they are now. An agent's own diff may leave out the lines that a
  * write replaces, a move, or all matches but one. Only whoever `seesHost` is shown a file outside the workspace.
+ * It is worked out when it is shown, so that no file's text goes into the ledger, and an edit made meanwhile counts.
  */
 export async function realChanges(
   context: Context,

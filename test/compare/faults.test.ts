@@ -24,8 +24,8 @@ const endsWhole = expect.stringMatching(/The whole answer\.$/);
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 const OVERLOADED = { type: "overloaded_error", message: "Overloaded" };
 
-const OUTLASTS = "The proxy bears passing errors that the agent alone gives up on";
-const HELD = "After two broken answers the proxy holds the next until it is whole, so fewer halves are shown";
+const OUTLASTS = "Gangway retries temporary errors that the agent alone gives up on";
+const HELD = "After two broken answers, Gangway holds the next back until it is whole";
 const HALF_TAKEN = "Gemini alone takes half an answer to a tool's result for all of it";
 const DRESSED = "Codex reports a provider's error as a successful turn, and Gangway as the failure that it is";
 
