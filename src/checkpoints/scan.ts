@@ -2,6 +2,7 @@ import { lstatSync, readdirSync, type Stats } from "node:fs";
 import { Refusal } from "../core/failure.ts";
 import { field } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
+import { withCommas } from "../core/text.ts";
 import { isMark, isMountPoint } from "../workspace/private-git/mount-points.ts";
 import type { Ignores } from "./ignores.ts";
 import { type CheckpointLayout, diskPath, FILES, inWorkspace, mainGitOf, OUTER_GIT } from "./layout.ts";
@@ -171,7 +172,7 @@ export class Scan {
       frame.isJudged = true;
     }
     if (this.#files > LIMITS.checkpointFiles)
-      throw new TooLarge(`it has more than ${LIMITS.checkpointFiles.toLocaleString("en")} files that are not ignored`);
+      throw new TooLarge(`it has more than ${withCommas(LIMITS.checkpointFiles)} files that are not ignored`);
     if (performance.now() > this.#deadline) throw new TooLarge("listing its files takes too long");
   }
 

@@ -1,7 +1,7 @@
 import { allTokens, formatCost } from "../core/cost.ts";
 import { agentId } from "../core/selection.ts";
 import type { Entrant, Standings } from "../core/standings.ts";
-import { formatSeconds } from "../core/text.ts";
+import { formatSeconds, withCommas } from "../core/text.ts";
 import { quoteWord } from "../core/tool-call.ts";
 import { oneLine } from "./plain-text.ts";
 import type { Screen } from "./screen.ts";
@@ -51,7 +51,7 @@ function rowOf(one: Entrant, showsModel: boolean): string[] {
     String(files.length + moreFiles),
     `+${sum("added")} -${sum("removed")}${moreFiles > 0 ? " and more" : ""}`,
     one.durationMs > 0 ? formatSeconds(one.durationMs) : "-",
-    usage ? allTokens(usage).toLocaleString("en") : "-",
+    usage ? withCommas(allTokens(usage)) : "-",
     costUsd === null ? "-" : formatCost(costUsd),
   ];
 }

@@ -1,5 +1,6 @@
 import { allTokens, formatCost } from "../core/cost.ts";
 import { agentId } from "../core/selection.ts";
+import { withCommas } from "../core/text.ts";
 import { counted } from "../reports/run-facts.ts";
 import { type Totals, usageOfSession, usageOver } from "../reports/usage.ts";
 import type { SessionApi } from "../sessions/api.ts";
@@ -65,5 +66,5 @@ function cellsOf(sums: Totals): string[] {
   const { inputTokens, cachedReadTokens, cachedWriteTokens, outputTokens, costUsd, knownCostUsd } = sums;
   const counts = [inputTokens, cachedReadTokens, cachedWriteTokens, outputTokens, allTokens(sums)];
   const cost = costUsd !== null ? formatCost(costUsd) : knownCostUsd > 0 ? `${formatCost(knownCostUsd)} or more` : "-";
-  return [...counts.map((count) => count.toLocaleString("en")), cost];
+  return [...counts.map(withCommas), cost];
 }

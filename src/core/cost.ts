@@ -1,4 +1,5 @@
 import { addTokens, allInput, NO_TOKENS, type Tokens } from "./events.ts";
+import { withCommas } from "./text.ts";
 
 /** Costs are added up in billionths of a dollar, so that every sum of the same calls is the same number. */
 const NANOS = 1e9;
@@ -73,8 +74,8 @@ function toNanos(usd: number): number {
 
 /** Cents, or two figures of a smaller amount. */
 export function formatUsd(usd: number): string {
-  const digits = usd > 0 && usd < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2 };
-  return usd.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+  if (usd > 0 && usd < 0.1) return `$${Number(usd.toPrecision(2)).toFixed(12).replace(/0+$/, "")}`;
+  return `$${withCommas(usd.toFixed(2))}`;
 }
 
 /** The tilde marks it as an estimate. */

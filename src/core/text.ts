@@ -35,3 +35,8 @@ export function codeOf(character: string): string {
 export function formatSize(bytes: number): string {
   return bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(1)} GiB` : `${Math.ceil(bytes / 2 ** 20)} MiB`;
 }
+
+/** Groups thousands. The first use of `Intl` would add 20 ms to every run's last line. */
+export function withCommas(number: number | string): string {
+  return String(number).replace(/^\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+}

@@ -20,7 +20,7 @@ export class JobWatch {
 
   constructor(private readonly tree: Tree) {}
 
-  /** Comes before the first prompt, when all that runs is the agent's own. */
+  /** Must have resolved before the first prompt, when all that runs is the agent's own. */
   begin(): Promise<unknown> {
     this.#own ??= this.#survey();
     return this.#own;

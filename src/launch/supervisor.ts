@@ -12,6 +12,7 @@ import { unlessAborted } from "../core/waiting.ts";
 import type { Conversation, MemoryChanges } from "../ledger/memory.ts";
 import { FolderWatch } from "../workspace/folder-watch.ts";
 import type { Admission } from "./admission/admission.ts";
+import { checkSandboxAgain } from "./admission/sandbox-check.ts";
 import type { Context } from "./context.ts";
 import { EarlierAttachments } from "./earlier-attachments.ts";
 import { failureOf } from "./failures.ts";
@@ -78,6 +79,7 @@ export class Supervisor {
     } catch (error) {
       await this.stop();
       if (!(error instanceof Breakage) || demand.signal.aborted) throw error;
+      await checkSandboxAgain(this.context, { sandbox: admission.selection.sandbox, hostPath: admission.hostPath });
       this.#notice(`${this.redact(error.message)}\nStarting it once more.`);
       // Saved state that breaks the agent would do so for ever, so the second try goes without it.
       return this.#start(admission, place, demand, progress).catch(async (again) => {
@@ -222,7 +224,7 @@ export class Supervisor {
       throw new NothingToAdopt(lost);
     };
     this.#lostBecause = await unlessAborted(handshake(), demand.signal);
-    await started.jobs.begin();
+    void started.jobs.begin();
     this.#known = conversation && !this.#lostBecause ? conversation : blank;
     return started;
   }

@@ -1,10 +1,10 @@
 import type { WorkspaceChanges } from "../core/changes.ts";
 import { formatCost } from "../core/cost.ts";
 import { allInput, type LedgerEvent, type RunEnded } from "../core/events.ts";
-import { formatSeconds } from "../core/text.ts";
+import { formatSeconds, withCommas } from "../core/text.ts";
 
 export function counted(count: number, thing: string): string {
-  return `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
+  return `${withCommas(count)} ${thing}${count === 1 ? "" : "s"}`;
 }
 
 /** What a run's last line says. It is given the events of one run after another. */
@@ -29,15 +29,14 @@ export class RunFacts {
 
   /** Only what there is to say. */
   of({ failure, durationMs, usage, costUsd }: RunEnded): string[] {
-    const figure = (count: number): string => count.toLocaleString("en");
     const { files = [], more = 0 } = this.#changes ?? {};
-    const cached = usage?.cachedReadTokens ? ` (${figure(usage.cachedReadTokens)} cached)` : "";
+    const cached = usage?.cachedReadTokens ? ` (${withCommas(usage.cachedReadTokens)} cached)` : "";
     return [
       durationMs !== undefined && formatSeconds(durationMs),
       this.#denials > 0 && `${counted(this.#denials, "call")} denied`,
       this.#hosts.size > 0 && `${counted(this.#hosts.size, "host")} denied`,
       files.length > 0 && `${counted(files.length, "file")}${more > 0 ? " and more" : ""} changed`,
-      usage && `${figure(allInput(usage))} tokens in${cached}, ${figure(usage.outputTokens)} out`,
+      usage && `${withCommas(allInput(usage))} tokens in${cached}, ${withCommas(usage.outputTokens)} out`,
       costUsd !== undefined && formatCost(costUsd),
       failure?.retryAfterMs !== undefined && `try again in ${formatSeconds(failure.retryAfterMs)}`,
     ].filter((fact) => typeof fact === "string");

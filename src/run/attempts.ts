@@ -21,6 +21,7 @@ import type { Inbox, Recorder } from "./inbox.ts";
 import type { Journal } from "./journal.ts";
 import { afterTicket, type Opening } from "./opening.ts";
 import type { Origin } from "./phase.ts";
+import { readingPrices } from "./prices.ts";
 import { promptsFor } from "./prompts.ts";
 import type { LiveRun, RunEffects } from "./run.ts";
 import { playTurn } from "./turn.ts";
@@ -91,15 +92,15 @@ export class Attempts implements RunEffects {
     if (run.policy.maxCostUsd !== undefined) run.spentUsd = await this.setting.context.ledger.survey.spentBy(run.id);
     const { lastSeq } = journal;
     const checkpoint = this.setting.checkpoints?.begin(place.folder, run.interrupted);
-    const launch = await supervisor.ready(admission, place, {
-      signal: run.interrupted,
-      reached: (to) => run.reached(to),
-    });
+    const launch = await readingPrices(
+      admission,
+      supervisor.ready(admission, place, { signal: run.interrupted, reached: (to) => run.reached(to) }),
+    );
     await launch.follow();
     const { agent } = launch;
     run.reached("initializing");
     const configured = await unlessAborted(agent.configure(selection), run.interrupted);
-    await checkpoint;
+    await Promise.all([checkpoint, launch.jobs.begin()]);
     await journal.commit();
     const briefing = await supervisor.briefing(launch, place.session, lastSeq);
     await agent.commands.readyFor([content]);

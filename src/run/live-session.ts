@@ -22,6 +22,7 @@ import { Inbox, type Recorder } from "./inbox.ts";
 import { Journal } from "./journal.ts";
 import { listenerFor } from "./listener.ts";
 import { McpPasses } from "./mcp-passes.ts";
+import { readingPrices } from "./prices.ts";
 import { Questions } from "./questions.ts";
 import { fromStored, isSameLaunch, type RunRequest, toStored } from "./request.ts";
 import type { LiveRun } from "./run.ts";
@@ -176,7 +177,7 @@ export class LiveSession {
     const { journal, supervisor } = this;
     const { selection, workspace } = admission;
     journal.hide(secretsOutside(admission));
-    const launch = await supervisor.prepare(admission, place, signal);
+    const launch = await readingPrices(admission, supervisor.prepare(admission, place, signal));
     this.#admission = admission;
     const conversation = place.adopts ? supervisor.conversation(launch) : undefined;
     if (this.options.idleMs === 0 || !launch.staysWarm) await supervisor.stop();

@@ -3,8 +3,10 @@ import type * as PriceList from "@pydantic/genai-prices";
 import { roundCost } from "../core/cost.ts";
 import { allInput, NO_TOKENS, type Tokens } from "../core/events.ts";
 import type { Price, Provider } from "../core/selection.ts";
+import type { Admission } from "../launch/admission/admission.ts";
 
-const AFTER_PROMPT_MS = 10;
+/** By then a sandbox is up, and only the agent has work to do. */
+const IDLE_AFTER_MS = 250;
 const PER = 1_000_000;
 /** Fewer tokens than any higher tier begins at. */
 const SMALL_CALL = 1000;
@@ -16,7 +18,7 @@ export type Seller = Pick<Provider, "baseUrl" | "prices"> | undefined;
 let list: typeof PriceList | undefined;
 
 /**
- * It is large, so it is read only once a prompt has been sent, and stays out of the bundle and its code cache.
+ * It is large, so it is read late, and stays out of the bundle and its code cache.
  * It has only its own data, and fetches nothing.
  */
 function priceList(): typeof PriceList {
@@ -24,9 +26,10 @@ function priceList(): typeof PriceList {
   return list;
 }
 
-/** Reads the list while the agent is busy with its prompt, where nobody waits for this thread. */
-export function readPricesSoon(): void {
-  if (!list) setTimeout(priceList, AFTER_PROMPT_MS).unref();
+/** Reads the list during an agent's start, if that is slow enough that nobody waits for this thread. */
+export function readingPrices<T>({ managed, masked }: Admission, starting: Promise<T>): Promise<T> {
+  const timer = managed || masked ? setTimeout(priceList, IDLE_AFTER_MS) : undefined;
+  return starting.finally(() => clearTimeout(timer));
 }
 
 /** What one call to a model costs in US dollars, if its price is known. */

@@ -9,7 +9,6 @@ import type { Admission } from "../launch/admission/admission.ts";
 import type { Launch } from "../launch/launch.ts";
 import type { Supervisor } from "../launch/supervisor.ts";
 import type { Recorder } from "./inbox.ts";
-import { readPricesSoon } from "./prices.ts";
 import type { LiveRun } from "./run.ts";
 
 export interface TurnSetting {
@@ -43,7 +42,6 @@ export async function playTurn(setting: TurnSetting, turn: Turn, prompt: Content
     if (usage && !admission.managed && !trouble?.isCounted) record({ type: "usage", ...usage });
     return ending;
   });
-  if (trouble) readPricesSoon();
   try {
     return judged(run, await unlessAborted(unlessAborted(done, run.interrupted), run.parked), trouble);
   } catch (error) {

@@ -11,6 +11,7 @@ import type { Mount } from "../core/selection.ts";
 import { within } from "../core/waiting.ts";
 import { emptyFile } from "./empty-file.ts";
 import { receiveDoors, withDoors } from "./inner-listeners.ts";
+import { readKernel } from "./limits/cgroup.ts";
 import { reportLimits, startLimited, withRlimit } from "./limits/index.ts";
 import { removeCgroups } from "./limits/own-cgroup.ts";
 import { MARK_VARIABLE, reapMarked } from "./marked-tree.ts";
@@ -21,6 +22,15 @@ import { exitOf, type Host, type SpawnRequest, type Tier, type Tree } from "./ti
 const SYSTEM_FOLDERS = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store"];
 /** Root owns these, so dropping its capabilities does not close them. */
 const ROOT_SECRETS = ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private"];
+/** What decides whether this process may make a user namespace. */
+const KERNEL_SETTINGS = [
+  "self/uid_map",
+  "self/attr/current",
+  "sys/kernel/random/boot_id",
+  "sys/kernel/unprivileged_userns_clone",
+  "sys/kernel/apparmor_restrict_unprivileged_userns",
+  "sys/user/max_user_namespaces",
+];
 const WITHOUT_SANDBOX = "To run with no sandbox instead, pass --sandbox local.";
 
 /** The tree dies with Gangway only with both a pid namespace and `--die-with-parent`. */
@@ -74,6 +84,14 @@ function remedyFor(bwrap: string): string {
     return `AppArmor blocks its user namespaces, as on Ubuntu 24.04. Allow them: echo '${profile}' | sudo tee /etc/apparmor.d/bwrap && sudo systemctl reload apparmor`;
   }
   return "It must be allowed to make a user namespace: check sysctl user.max_user_namespaces and kernel.unprivileged_userns_clone, AppArmor, or the seccomp profile of the container that you are in.";
+}
+
+function conditions(host: Host): string {
+  const bwrap = findBubblewrap(host);
+  const { ino, ctimeMs } = statSync(bwrap);
+  const settings = KERNEL_SETTINGS.map((path) => readKernel("/proc", path));
+  const confinement = readKernel("/proc/self/status").match(/^(Uid|CapEff|NoNewPrivs|Seccomp\w*):.*$/gm);
+  return JSON.stringify([bwrap, ino, ctimeMs, settings, confinement]);
 }
 
 async function check(host: Host): Promise<void> {
@@ -150,7 +168,7 @@ async function spawnSandboxed(request: SpawnRequest): Promise<Tree> {
     stdout: child.stdout,
     stderr: child.stderr,
     exited,
-    survey: async () => surveyOf(`/proc/${livingInit()}/root/proc`),
+    survey: () => surveyOf(`/proc/${livingInit()}/root/proc`),
     dial: toDialer && fromDialer && dialing?.dialerOn(toDialer, fromDialer),
     async stop(exitGraceMs: number): Promise<void> {
       child.stdin.end();
@@ -180,6 +198,7 @@ export const namespace: Tier = {
   isolated: true,
   sharesLoopback: (network) => network === "open",
   check,
+  conditions,
   spawn: spawnSandboxed,
   reap: (id) => reapMarked(id).then(() => removeCgroups(id)),
   limits: reportLimits,

@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 
 const MOST_PROCESSES = 500;
 const COMMAND_CHARS = 200;
@@ -18,7 +19,9 @@ export interface SandboxSurvey {
 }
 
 /** Reads a sandbox's own `/proc`, or these processes in this machine's. */
-export function surveyOf(proc: string, pids?: number[]): SandboxSurvey {
+export async function surveyOf(proc: string, pids?: number[]): Promise<SandboxSurvey> {
+  // For each of these the kernel walks the whole machine's table, which takes milliseconds.
+  const tables = (pids ? [] : ["tcp", "tcp6"]).map((name) => readFile(`${proc}/1/net/${name}`, "utf8").catch(() => ""));
   const read = (path: string): string => orElse(() => readFileSync(`${proc}/${path}`, "utf8"), "");
   const all =
     pids ??
@@ -33,7 +36,7 @@ export function surveyOf(proc: string, pids?: number[]): SandboxSurvey {
     const command = line.slice(0, COMMAND_CHARS).replaceAll("\0", " ").trim();
     return command && state !== "Z" ? { pid, parent: Number(parent), group: Number(group), command } : [];
   });
-  const sockets = pids ? "" : read("1/net/tcp") + read("1/net/tcp6");
+  const sockets = (await Promise.all(tables)).join("");
   const ports = [...sockets.matchAll(/^ *\d+: \w+:(\w{4}) \S+ 0A /gm)].map(([, port = ""]) =>
     Number.parseInt(port, 16),
   );

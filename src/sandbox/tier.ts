@@ -100,6 +100,8 @@ export interface TierRunner {
    * the tier, so it may need less.
    */
   check(host: Host, isScript?: boolean): Promise<void>;
+  /** All that `check` is known to depend on, where that can be read more quickly than checked. */
+  conditions?(host: Host): string;
   spawn(request: SpawnRequest): Tree | Promise<Tree>;
   /** Ends what is left of a launch whose Gangway died. */
   reap(id: string, host: Host): Promise<void>;

@@ -6,6 +6,7 @@ import { textAt } from "../../core/json.ts";
 import { parsePortPair } from "../../core/ports.ts";
 import { agentId, type Menu } from "../../core/selection.ts";
 import { wordsIn } from "../../core/slash-choice.ts";
+import { withCommas } from "../../core/text.ts";
 import type { SessionApi } from "../../sessions/api.ts";
 import { DEFAULT_MODEL, installedModels, modelsOf } from "../../setup/models.ts";
 import type { Output } from "../render.ts";
@@ -149,9 +150,8 @@ function help(scene: CommandScene): void {
 
 function cost({ tally, output }: CommandScene): void {
   const { runs, tokens, costUsd, unpriced } = tally;
-  const count = (number: number): string => number.toLocaleString("en");
   const used = tokens
-    ? `${count(allInput(tokens))} tokens in (${count(tokens.cachedReadTokens)} from a cache), ${count(tokens.outputTokens)} out`
+    ? `${withCommas(allInput(tokens))} tokens in (${withCommas(tokens.cachedReadTokens)} from a cache), ${withCommas(tokens.outputTokens)} out`
     : "no tokens reported";
   output.line([`${runs} ${runs === 1 ? "run" : "runs"} · ${used}`]);
   if (costUsd === undefined) {

@@ -38,6 +38,7 @@ import { type MaskedLogin, ownLoginFor } from "./own-login.ts";
 import { checkLogin, checkService, checkVersions, type ProbeSetting } from "./probes.ts";
 import { type Reach, reachFor } from "./reach.ts";
 import { type LaunchRequest, mountsFor } from "./request.ts";
+import { checkSandbox } from "./sandbox-check.ts";
 import { otherWaysIn } from "./sign-in-advice.ts";
 import { toolSettingsFor } from "./tool-settings.ts";
 
@@ -101,7 +102,7 @@ export async function admit(context: Context, wanted: LaunchRequest, signal?: Ab
   const env = userVariables(context, row, wanted, authMethod);
 
   const onHost = imaged ? undefined : locate(folders, row, hostPath);
-  await tier.check(host, wanted.isScript);
+  await checkSandbox(context, { sandbox: selection.sandbox, hostPath, isScript: wanted.isScript });
   // An image's programs cannot be probed from here. Their handshake is their proof.
   const { versions, notices } = await checkVersions(probing, row, onHost?.programs ?? {});
 

@@ -4,6 +4,7 @@ import { describeChanges, headlineOf } from "../../core/describe-changes.ts";
 import type { LedgerEvent, ToolCall } from "../../core/events.ts";
 import { textAt } from "../../core/json.ts";
 import { agentId } from "../../core/selection.ts";
+import { withCommas } from "../../core/text.ts";
 import { commandOf, type Diff, diffsOf, hasFailed, labelOf, pathsOf, resultOf } from "../../core/tool-call.ts";
 import { RunFacts } from "../run-facts.ts";
 import { SHOWN_IMAGE } from "./redactor.ts";
@@ -23,7 +24,7 @@ export type Block =
 
 export function cut(text: string, most: number): string {
   if (text.length <= most) return text;
-  return `${text.slice(0, most).toWellFormed()}\n[${(text.length - most).toLocaleString("en")} more characters]`;
+  return `${text.slice(0, most).toWellFormed()}\n[${withCommas(text.length - most)} more characters]`;
 }
 
 /** Turns a folded history into what a person reads. */

@@ -47,9 +47,8 @@ function startInCgroup<Child extends ChildProcess>(
 
 /** From Linux 5.14 this rlimit counts only the processes of one user namespace. It never holds root. */
 function hasRlimit(): boolean {
-  return (
-    process.getuid?.() !== 0 && release().localeCompare("5.14", "en", { numeric: true }) >= 0 && existsSync(PRLIMIT)
-  );
+  const [major = 0, minor = 0] = release().split(".").map(Number.parseFloat);
+  return process.getuid?.() !== 0 && (major > 5 || (major === 5 && minor >= 14)) && existsSync(PRLIMIT);
 }
 
 /** To be run inside the sandbox. A cgroup, which also counts bubblewrap, reaches its limit first. */
