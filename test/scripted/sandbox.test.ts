@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { World } from "../support/world.ts";
@@ -207,6 +207,24 @@ describe("without a working bubblewrap", () => {
       code: 2,
       stdout: expect.stringContaining("✗ sandbox namespace"),
     });
+  });
+
+  test("since its last check, which later starts do not repeat, the cause and the remedy are still given", async () => {
+    const world = sandboxed();
+    const real = execFileSync("sh", ["-c", "command -v bwrap"], { encoding: "utf8" }).trim();
+    const [log, broken] = [join(world.home, "starts"), join(world.home, "broken")];
+    const fail = `[ ! -e ${broken} ] || { echo "bwrap: No permissions" >&2; exit 1; }`;
+    world.write("bin/bwrap", `#!/bin/sh\necho "$1" >>${log}\n${fail}\nexec ${real} "$@"`, 0o755);
+    world.env.PATH = `${world.home}/bin:${world.env.PATH}`;
+    for (const _ of [1, 2]) expect((await world.play('say("ran")')).text).toBe("ran");
+    expect(readFileSync(log, "utf8")).toBe("--unshare-all\n--args\n--args\n");
+
+    world.write("broken", "");
+    for (const _ of [1, 2]) {
+      const run = await world.play('say("ran")');
+      expect(run.code).toBe(2);
+      expect(run.stderr).toMatch(/No permissions\n.*user namespace.*\n.*--sandbox local/);
+    }
   });
 
   test("because it is missing, the refusal says how to install it", async () => {
