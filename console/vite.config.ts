@@ -9,6 +9,7 @@ export default defineConfig({
   logLevel: "warn",
   // Its build for browsers writes to innerHTML, which the page's policy forbids.
   resolve: { alias: { [ENTITIES]: createRequire(import.meta.url).resolve(ENTITIES) } },
+  // For hot reloading, run `npx vite console` beside `gangway serve`.
   server: { proxy: { "/api": { target: "http://127.0.0.1:7878", changeOrigin: false } } },
   build: {
     outDir: "../dist/console",

@@ -22,12 +22,17 @@ base_url = "${model.url}"
 key_env = "SCRIPTED_KEY"
 model = "careful"
 
+[providers.scripted.prices.careful]
+input = 3
+output = 15
+
 [agents.claude]
 provider = "scripted"
 `,
 );
 
 console.log("This shell has a scratch home, no network, and a scripted model that knows only the tutorial's task.");
+console.log("Its prices are made up. Start a server with &, since no other terminal or browser can reach in here.");
 console.log("Go on at step 2 of docs/tutorial.md. Type exit to leave, which deletes that home.");
 const env = {
   ...process.env,

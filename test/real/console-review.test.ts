@@ -1,3 +1,4 @@
+// With SCREENSHOTS=FOLDER, changes-light.png and race-dark.png renew the manual's console.png and race.png.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Locator } from "playwright-core";

@@ -25,7 +25,10 @@ export function keysShown(headers: IncomingHttpHeaders, secrets: Masked[]): Show
   });
 }
 
-/** One request's way to a maker's host. Only the headers that carry a stand-in change. */
+/**
+ * One request's way to a maker's host. Only the headers that carry a stand-in change: in a body, a model could be
+ * made to repeat the token.
+ */
 export class LoginAccess implements Access {
   readonly extras = [];
   #real: string[] = [];

@@ -1,4 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
+// pi-tui is held at its last version that runs on Node 20.
 import { CURSOR_MARKER, Editor, matchesKey, StdinBuffer, type TUI } from "@earendil-works/pi-tui";
 import { plain } from "../plain-text.ts";
 import { MARK_PASTES } from "../screen.ts";
