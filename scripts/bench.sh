@@ -16,7 +16,7 @@ install_peers() {
 
 [ -d .cache/gangway/agents ] || scripts/setup.sh claude codex gemini opencode >&2
 npm run --silent build >&2
-[ $# -gt 0 ] || set -- speed follow-ups agents scaling history checkpoints drafts broker masking server fleet console
+[ $# -gt 0 ] || set -- speed follow-ups agents scaling history sessions checkpoints drafts broker masking server fleet console
 # A benchmark that fails does not keep the later ones from running.
 status=0
 for wanted in "$@"; do

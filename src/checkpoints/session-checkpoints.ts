@@ -207,7 +207,7 @@ export class SessionCheckpoints {
 
   /** A checkpoint cannot tell whose work a change is, so a run has those of any that overlapped it. */
   async #checkOverlap(spans: RunSpan[]): Promise<void> {
-    for (const [other, history] of await neighboursOf(this.context, this.#folder)) {
+    for await (const [other, history] of neighboursOf(this.context, this.#folder)) {
       const overlaps = (one: RunSpan): boolean =>
         spans.some(({ before, after }) => one.before.at < after.at && before.at < one.after.at);
       if (other.key !== this.session.key && history.spans.some(overlaps))

@@ -3,7 +3,7 @@ import { parsePortPair } from "../core/ports.ts";
 import { quoteWord } from "../core/tool-call.ts";
 import { unlessAborted } from "../core/waiting.ts";
 import { HolderClient } from "../fronts/background/client.ts";
-import { backgroundHolder, stopBackground } from "../placement/background.ts";
+import { backgroundHolders, stopBackground } from "../placement/background.ts";
 import type { SessionApi } from "../sessions/api.ts";
 import type { Found } from "../sessions/found.ts";
 import type { Sessions } from "../sessions/sessions.ts";
@@ -88,7 +88,6 @@ export async function publishCommand(sessions: SessionApi, session: string | und
 /** With no name, a session of this folder that has a holder comes before its last one. */
 async function heldOrMeant(sessions: SessionApi, session: string | undefined): Promise<Found> {
   if (session !== undefined) return sessions.meant(session);
-  const isHeld = ({ name }: { name: string }): boolean =>
-    backgroundHolder(sessions.context.folders, name) !== undefined;
-  return sessions.lastIn(process.cwd(), isHeld).catch(() => sessions.meant(undefined));
+  const held = backgroundHolders(sessions.context.folders).map((holder) => holder.session);
+  return sessions.lastIn(process.cwd(), held).catch(() => sessions.meant(undefined));
 }

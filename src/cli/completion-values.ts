@@ -7,12 +7,14 @@ import { labelOf } from "../core/tool-call.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { isPostgres } from "../ledger/place.ts";
 
+export const MOST_CANDIDATES = 500;
+
 export interface Candidate {
   value: string;
   note?: string;
 }
 
-const SOURCES: Record<string, (config: Config) => Candidate[] | Promise<Candidate[]>> = {
+const SOURCES: Record<string, (config: Config, start: string) => Candidate[] | Promise<Candidate[]>> = {
   agent: ({ catalog }) => [...catalog.values()].map(({ id, title }) => ({ value: id, note: title })),
   provider: ({ providers }) => [
     ...[...providers.values()].map(({ name, baseUrl }) => ({ value: name, note: baseUrl })),
@@ -22,20 +24,21 @@ const SOURCES: Record<string, (config: Config) => Candidate[] | Promise<Candidat
     const named = [...providers.values()].flatMap(({ model, models = [] }) => [model ?? [], models].flat());
     return [...new Set(named)].map((value) => ({ value }));
   },
-  session: (config) =>
-    inLedger(config, async (ledger) =>
-      (await ledger.sessions()).map(({ name, title, selection }) => ({ value: name, note: title ?? selection.agent })),
-    ),
+  session: (config, nameStart) =>
+    inLedger(config, async (ledger) => {
+      const sessions = await ledger.sessionsNamed(await ledger.sessionNames({ nameStart, limit: MOST_CANDIDATES }));
+      return sessions.map(({ name, title, selection }) => ({ value: name, note: title ?? selection.agent }));
+    }),
   ticket: (config) =>
     inLedger(config, async (ledger) =>
       (await ledger.work.tickets()).map(({ ticket, call }) => ({ value: ticket, note: labelOf(call) })),
     ),
 };
 
-/** The values of the first of these names that stands for something of the user's. */
-export async function valuesOf(names: string[]): Promise<Candidate[]> {
+/** The values of the first of these names that stands for something of the user's. `start` is what is typed. */
+export async function valuesOf(names: string[], start: string): Promise<Candidate[]> {
   const source = SOURCES[names.find((name) => Object.hasOwn(SOURCES, name)) ?? ""];
-  return source ? source(loadConfig(foldersFor(process.env))) : [];
+  return source ? source(loadConfig(foldersFor(process.env)), start) : [];
 }
 
 /** A Tab makes no ledger, migrates none, and recovers no run. */

@@ -1,9 +1,8 @@
 import type { Argument, Command, Option } from "commander";
 import type { Shell } from "./completion-scripts.ts";
-import { type Candidate, valuesOf } from "./completion-values.ts";
+import { type Candidate, MOST_CANDIDATES, valuesOf } from "./completion-values.ts";
 import { oneLine } from "./plain-text.ts";
 
-const MOST_CANDIDATES = 500;
 const NOTE_CHARS = 70;
 
 type Offer = "files" | "folders" | Candidate[];
@@ -67,12 +66,12 @@ async function offerFor(program: Command, before: string[], current: string): Pr
     else if (inner) command = inner;
     else if (word !== "help" || command.commands.length === 0) operands++;
   }
-  if (awaiting) return offerOf(awaiting);
+  if (awaiting) return offerOf(awaiting, current);
   if (isPastMark) return "files";
 
   const [lead, flag = ""] = /^(--[\w-]+)=/.exec(current) ?? [];
   if (lead) {
-    const offer = await offerOf(optionOf(flag));
+    const offer = await offerOf(optionOf(flag), current.slice(lead.length));
     return typeof offer === "string" ? offer : offer.map((one) => ({ ...one, value: lead + one.value }));
   }
   const help = command.createHelp();
@@ -85,15 +84,15 @@ async function offerFor(program: Command, before: string[], current: string): Pr
   const last = command.registeredArguments.at(-1);
   // Where the usage has a `--`, the further words belong after that.
   const repeats = last?.variadic && !command.usage().includes("[-- ");
-  return offerOf(command.registeredArguments[operands] ?? (repeats ? last : undefined));
+  return offerOf(command.registeredArguments[operands] ?? (repeats ? last : undefined), current);
 }
 
 /** What an argument or a flag takes is known from the name that its help gives it. */
-async function offerOf(slot: Argument | Option | undefined): Promise<Offer> {
+async function offerOf(slot: Argument | Option | undefined, start: string): Promise<Offer> {
   if (!slot) return [];
   if (slot.argChoices) return slot.argChoices.map((value) => ({ value }));
   const names = `${slot.name()} ${"flags" in slot ? (/<(\w+)/.exec(slot.flags)?.[1] ?? "") : ""}`.split(" ");
   if (names.includes("folder")) return "folders";
   if (names.includes("file") || names.includes("path")) return "files";
-  return valuesOf(names);
+  return valuesOf(names, start);
 }

@@ -196,8 +196,9 @@ addDraftCommands(program);
 program.commandsGroup("Looking back:");
 program
   .command("sessions")
-  .description("list the sessions: this folder's first, then the newest")
-  .option("--json", JSON_HELP)
+  .description("list the latest 100 sessions, this folder's first, and those that run, wait or are warm")
+  .option("--all", "list every session")
+  .option("--json", `${JSON_HELP}, for every session, newest first`)
   .action((flags) =>
     withSessions(import("./history-commands.ts"), (code, sessions) => code.sessionsCommand(sessions, flags)),
   );

@@ -2,9 +2,10 @@ import { oneLine } from "./plain-text.ts";
 
 const CELL_CHARS = 200;
 
-/** Swedish is the locale that writes local time as 2030-01-31 12:00. */
+/** As 2030-01-31 12:00. `Intl` would take longer to load than a table to print. */
 export function localTime(time: string): string {
-  return new Date(time).toLocaleString("sv", { dateStyle: "short", timeStyle: "short" });
+  const date = new Date(time);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16).replace("T", " ");
 }
 
 export function table(rows: string[][]): string {

@@ -190,6 +190,8 @@ export const LIMITS = {
   nesting: 64,
   pageItems: 1000,
   pageChars: 4 * MiB,
+  /** The search index is built for this: a higher one needs a migration that empties it. */
+  searchedPhraseChars: 200,
   recentEventChars: 64 * KiB,
   heartbeatMs: 15_000,
   requestMs: 5 * 60_000,

@@ -10,7 +10,6 @@ import type { Context, Setting } from "../launch/context.ts";
 import { draftFolder, draftHomes, untouchedOf } from "../launch/draft-place.ts";
 import { removeFolder } from "../launch/homes.ts";
 import { isKnownDead, thisProcess } from "../launch/this-process.ts";
-import type { SessionRecord } from "../ledger/ledger.ts";
 import { namesIn } from "../workspace/files.ts";
 import { keep, readKept } from "../workspace/kept.ts";
 import { entryAt } from "../workspace/private-git/disk.ts";
@@ -61,19 +60,19 @@ export async function sweepDrafts(context: Context): Promise<CheckpointStore[]> 
     const isOld = Date.now() - (entryAt(folder)?.mtimeMs ?? Infinity) > LONGEST_MAKING_MS;
     return folder.endsWith(GONE) || (maker ? isKnownDead(maker) || isOld : isOld && !existsSync(join(folder, LABEL)));
   });
-  const sessions = folders.length > 0 ? await context.ledger.sessions() : [];
-  const named = sessions.map(({ selection }) => selection.draft?.id);
-  const stores = await removeUntouched(context, sessions);
-  for (const folder of left.filter((one) => !named.includes(basename(one))))
-    stores.push(...(await remove(context, folder.replace(/\.gone$/, ""))));
+  const stores = folders.length > 0 ? await removeUntouched(context) : [];
+  for (const folder of left) {
+    const [named] = await context.ledger.sessionNames({ draft: basename(folder), limit: 1 });
+    if (named === undefined) stores.push(...(await remove(context, folder.replace(/\.gone$/, ""))));
+  }
   return stores;
 }
 
 /** A race whose entrants have all ended with no check has no more use for its untouched files. */
-async function removeUntouched(context: Context, sessions: SessionRecord[]): Promise<CheckpointStore[]> {
+async function removeUntouched(context: Context): Promise<CheckpointStore[]> {
   const spare = new Map<string, SessionDraft>();
   const wanted = new Set<string>();
-  for (const { name, lastSeq, selection } of sessions) {
+  for await (const { name, lastSeq, selection } of context.ledger.sessions({ races: true })) {
     const untouched = selection.draft && untouchedOf(selection.draft);
     if (!untouched || !existsSync(draftFolder(context, untouched))) continue;
     spare.set(untouched.id, untouched);

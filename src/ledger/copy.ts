@@ -7,8 +7,8 @@ import type { Tables } from "./tables.ts";
 
 const UNIQUE_VIOLATION = "23505";
 
-/** The others describe the store itself, or processes that have ended. */
-type Kept = Exclude<keyof Tables, "format" | "commands" | "launches" | "workers">;
+/** The others describe the store itself, processes that have ended, or the search index, which is made again. */
+type Kept = Exclude<keyof Tables, "format" | "commands" | "launches" | "workers" | "passages">;
 
 /** Each table, with the rows to copy at a time: fewer where they can be large. */
 const PAGES: Record<Kept, number> = {
@@ -26,8 +26,8 @@ export function copyStore(from: Store, to: Store): Promise<Partial<Record<Kept, 
       for (let after: number | undefined = 0; after !== undefined; ) {
         const page = sql<Record<string, unknown> & { rowid: number }>`
           select rowid, * from ${sql.table(table)} where rowid > ${after} order by rowid limit ${size}`;
-        const rows: { rowid: number }[] = (await page.execute(source)).rows;
-        const values = rows.map(({ rowid: _, ...row }) => row);
+        const rows: { rowid: number; indexed_seq?: number }[] = (await page.execute(source)).rows;
+        const values = rows.map(({ rowid: _, indexed_seq: __, ...row }) => row);
         if (rows.length > 0)
           await target
             .insertInto(table)

@@ -15,6 +15,7 @@ import { type Pieces, pieceWriter } from "./pieces.ts";
 import { describePlace, isPostgres } from "./place.ts";
 import type { Queue } from "./queue.ts";
 import { Registry } from "./registry.ts";
+import { chosen, type SessionChoice } from "./session-choice.ts";
 import { Survey } from "./survey.ts";
 import { isStorable, type Tables } from "./tables.ts";
 import { ToolUpdates } from "./tool-updates.ts";
@@ -26,9 +27,10 @@ import { type Claim, ClaimLost, fence, persevere, reconnecting, remedyFor, Unwri
 
 export type { Changes, Claim, Draft };
 
+const SESSIONS_PER_READ = 200;
 const SESSION_TABLES = [
   ...(["events", "runs", "tickets", "messages", "commands"] as const),
-  ...(["conversations", "states", "state_files", "inputs", "served"] as const),
+  ...(["conversations", "states", "state_files", "inputs", "served", "passages"] as const),
 ];
 
 export interface SessionRecord {
@@ -50,6 +52,9 @@ export interface SessionRecord {
   /** Whether `heldUntil` lay ahead when this was read, by the database's clock. */
   isLeased: boolean;
 }
+
+/** With the outcome of its last run: `null` while that is open or there is none. */
+export type ListedSession = SessionRecord & { hasRun: boolean; outcome: Outcome | null };
 
 export type LaunchRecord = Tables["launches"];
 
@@ -125,24 +130,34 @@ export class Ledger {
     return row && toSession(row);
   }
 
-  /** Newest first, each with the outcome of its last run: `null` while that is open or there is none. */
-  async sessions(): Promise<(SessionRecord & { outcome: Outcome | null })[]> {
-    const rows = await this.db
-      .selectFrom("sessions")
+  /** The last active come first. */
+  async sessionNames(choice: SessionChoice = {}): Promise<string[]> {
+    return (await chosen(this.db, choice).select("name").execute()).map(({ name }) => name);
+  }
+
+  /** The order is fixed before the first is read, so that one whose turn comes meanwhile is not passed over. */
+  async *sessions(choice?: SessionChoice): AsyncGenerator<ListedSession> {
+    const names = await this.sessionNames(choice);
+    for (let at = 0; at < names.length; at += SESSIONS_PER_READ)
+      yield* await this.sessionsNamed(names.slice(at, at + SESSIONS_PER_READ));
+  }
+
+  /** In the order given, without those that are gone. */
+  async sessionsNamed(names: string[]): Promise<ListedSession[]> {
+    const lastRun = sql<
+      Outcome | "open" | null
+    >`(select coalesce(outcome, 'open') from runs where session = name order by first_seq desc limit 1)`;
+    const rows = await chosen(this.db, { names })
+      .clearOrderBy()
       .selectAll()
-      .select(this.now().as("now"))
-      .select((query) =>
-        query
-          .selectFrom("runs")
-          .select("outcome")
-          .whereRef("runs.session", "=", "sessions.name")
-          .orderBy("first_seq", "desc")
-          .limit(1)
-          .as("outcome"),
-      )
-      .orderBy("updated_at", "desc")
+      .select([this.now().as("now"), lastRun.as("last_run")])
       .execute();
-    return rows.map((row) => ({ ...toSession(row), outcome: row.outcome as Outcome | null }));
+    const byName = new Map<string, ListedSession>();
+    for (const row of rows) {
+      const outcome = row.last_run === "open" ? null : row.last_run;
+      byName.set(row.name, Object.assign(toSession(row), { hasRun: row.last_run !== null, outcome }));
+    }
+    return names.flatMap((name) => byName.get(name) ?? []);
   }
 
   /** Makes the session unless one of that name exists, and says whether it has. `served` is stored with it. */

@@ -5,8 +5,10 @@ import type { Queue } from "./queue.ts";
 import type { SharedSync } from "./shared-sync.ts";
 import type { Tables } from "./tables.ts";
 
+type Statement = string | Record<Store["dialect"], string[]> | ((tx: Kysely<Tables>) => Promise<void>);
+
 /** Step N takes a store from format N to N + 1. A released step never changes. */
-const STEPS: readonly (string | ((tx: Kysely<Tables>) => Promise<void>))[][] = [
+const STEPS: readonly Statement[][] = [
   [
     `create table sessions (
       name text primary key, key text not null, workspace text not null, selection text not null,
@@ -83,10 +85,38 @@ const STEPS: readonly (string | ((tx: Kysely<Tables>) => Promise<void>))[][] = [
       (one) => `alter table usage add column ${one} bigint not null default 0`,
     ),
     "update usage set unpriced = calls",
+    "create index sessions_by_creation on sessions (created_at, name)",
+    "create index sessions_by_workspace on sessions (workspace)",
+    // Every session is now due to be indexed. That would take too long here, where all other processes wait.
+    "alter table sessions add column indexed_seq bigint not null default -1",
+    {
+      sqlite: [
+        `create table passages (
+          id integer primary key, session text not null, after_seq bigint not null, last_seq bigint not null)`,
+        "create table passage_texts (id integer primary key, text text not null)",
+        `create virtual table passage_terms using fts5 (
+          terms, content = '', contentless_delete = 1, detail = none, tokenize = ascii)`,
+        `create trigger passage_removed after delete on passages begin
+          delete from passage_texts where id = old.id; delete from passage_terms where rowid = old.id; end`,
+      ],
+      postgres: [
+        `create table passages (
+          id bigint generated always as identity primary key, session text not null,
+          after_seq bigint not null, last_seq bigint not null)`,
+        `create table passage_texts (
+          id bigint primary key references passages on delete cascade, text text not null, terms tsvector not null)`,
+        "create index passage_terms on passage_texts using gin (terms)",
+        // The planner does not count the reading of long values, and so would often pass the index by.
+        `create function passages_having(tsquery) returns setof bigint language sql stable set enable_seqscan = off
+          as 'select id from passage_texts where terms @@ $1'`,
+      ],
+    },
+    "create index passages_by_session on passages (session)",
   ],
 ];
 
 export interface Store {
+  dialect: "sqlite" | "postgres";
   /** Each commit is on disk before anyone sees it. */
   db: Kysely<Tables>;
   /** The same store, for what may share a later sync. */
@@ -129,7 +159,10 @@ export async function migrate(store: Store, before?: () => Promise<void>): Promi
     // Read again under the lock: another process may have got here first.
     const steps = STEPS.slice(await versionOf(store, tx));
     await sql`create table if not exists format (version integer not null)`.execute(tx);
-    for (const part of steps.flat()) await (typeof part === "string" ? sql.raw(part).execute(tx) : part(tx));
+    for (const part of steps.flat()) {
+      if (typeof part === "function") await part(tx);
+      else for (const text of typeof part === "string" ? [part] : part[store.dialect]) await sql.raw(text).execute(tx);
+    }
     await tx.deleteFrom("format").execute();
     await tx.insertInto("format").values({ version: STEPS.length }).execute();
   });

@@ -83,6 +83,7 @@ export function openPostgres(url: string): Store {
     },
   });
   return {
+    dialect: "postgres",
     db,
     // Holders and readers outlive a crash of the server, so it must not forget even streamed text.
     unsynced: db,

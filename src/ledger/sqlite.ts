@@ -24,6 +24,7 @@ export async function openSqlite(file: string): Promise<Store> {
   const connection = new SqliteConnection(database, new SqliteFiles(file));
   const db = kyselyOn(connection, "full");
   return {
+    dialect: "sqlite",
     db,
     sharedSync: new SharedSync(db),
     unsynced: kyselyOn(connection, "normal"),

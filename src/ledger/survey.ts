@@ -2,6 +2,7 @@ import { setImmediate as yieldThread } from "node:timers/promises";
 import { type Expression, type Kysely, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
 import type { EventBody, LedgerEvent } from "../core/events.ts";
 import { LIMITS } from "../core/limits.ts";
+import { hasAgent, IS_ENTRANT } from "./session-choice.ts";
 import { rowsIn, type Span } from "./spans.ts";
 import type { Tables } from "./tables.ts";
 import { eventsIn } from "./tool-updates.ts";
@@ -13,6 +14,7 @@ const SLICE_ROWS = 2000;
 export interface SessionFilter {
   /** A token's id. Without one, every session. */
   owner?: string;
+  name?: string;
   state?: string;
   agent?: string;
   origin?: string;
@@ -48,14 +50,14 @@ export class Survey {
   constructor(private readonly db: Kysely<Tables>) {}
 
   async *byCreation(filter: SessionFilter, span: Span): AsyncGenerator<ListPosition> {
-    for await (const row of rowsIn(this.#sessions(filter).select("created_at"), "created_at", "name", span))
+    for await (const row of rowsIn(sessionsIn(this.db, filter).select("created_at"), "created_at", "name", span))
       yield { at: row.created_at, key: row.name };
   }
 
   /** Those that wait for a person, then the rest. Two queries, so that an index orders the rest. */
   async *mostPressing(filter: SessionFilter, past?: ListPosition): AsyncGenerator<ListPosition> {
     for (const waits of past && !past.waits ? [false] : [true, false]) {
-      const query = this.#sessions(filter)
+      const query = sessionsIn(this.db, filter)
         .select("updated_at")
         .where(waits ? WAITS : sql<SqlBool>`not ${WAITS}`);
       const span = { order: "desc", past: Boolean(past?.waits) === waits ? past : undefined } as const;
@@ -64,15 +66,28 @@ export class Survey {
     }
   }
 
-  /** By last activity, going on after `past`. */
-  lastActive(filter: SessionFilter, limit: number, past?: Head): Promise<Head[]> {
-    const all = this.#sessions(filter).orderBy("updated_at", "desc").orderBy("name", "desc").limit(limit);
-    return (past ? all.where(sql<SqlBool>`(updated_at, name) < (${past.updatedAt}, ${past.name})`) : all).execute();
+  async count(): Promise<number> {
+    const query = this.db.selectFrom("sessions").select(({ fn }) => fn.countAll<number>().as("count"));
+    return (await query.executeTakeFirstOrThrow()).count;
+  }
+
+  /** The names of those whose title begins so, in any case. The databases do not agree on case, so it is compared here. */
+  async titled(start: string): Promise<string[]> {
+    const query = this.db.selectFrom("sessions").select(["name", "title", "created_at"]).where("title", "is not", null);
+    const names: string[] = [];
+    for await (const { name, title } of rowsIn(query, "created_at", "name", { order: "desc" }))
+      if (
+        JSON.parse(title ?? '""')
+          .toLowerCase()
+          .startsWith(start.toLowerCase())
+      )
+        names.push(name);
+    return names;
   }
 
   /** Differs from the last one whenever a session has been made, deleted, added to or let go. */
   async fingerprint(owner: string | undefined): Promise<string> {
-    const all = this.#sessions({ owner });
+    const all = sessionsIn(this.db, { owner });
     const heads = all.select(["last_seq", "holder"]);
     const parts = [
       all.clearSelect().select(({ fn }) => fn.countAll().as("count")),
@@ -84,10 +99,16 @@ export class Survey {
   }
 
   /** The events of these types in a stretch of a history, slice by slice. Other work goes on in between. */
-  async *slices(session: string, types: EventBody["type"][], afterSeq: number, endSeq: number): AsyncGenerator<Slice> {
+  async *slices(
+    session: string,
+    types: EventBody["type"][],
+    afterSeq: number,
+    endSeq: number,
+    rows: number = SLICE_ROWS,
+  ): AsyncGenerator<Slice> {
     for (let after = afterSeq; after < endSeq; await yieldThread()) {
       const upTo = (count: number): Stretch => this.#stretch(session, after, after + count).where("type", "in", types);
-      const count = await fitting(Math.min(SLICE_ROWS, endSeq - after), upTo);
+      const count = await fitting(Math.min(rows, endSeq - after), upTo);
       const events = await this.#eventsIn(upTo(count));
       after += count;
       yield { events, lastSeq: after };
@@ -125,27 +146,23 @@ export class Survey {
     const ofSession = this.db.selectFrom("events").where("session", "=", session);
     return ofSession.where("seq", ">", afterSeq).where("seq", "<=", endSeq);
   }
+}
 
-  #sessions({
-    owner,
-    state,
-    agent,
-    origin,
-    published,
-    races,
-  }: SessionFilter): SelectQueryBuilder<Tables, "sessions", Head> {
-    const conditions = [
-      owner !== undefined && isOwned(sql`name`, owner),
-      published !== undefined && isMadeFrom(published),
-      state !== undefined && isIn(state),
-      // A quote inside any other field is escaped, so only the field itself can match.
-      agent !== undefined && sql<SqlBool>`replace(selection, ${`"agent":${JSON.stringify(agent)}`}, '') <> selection`,
-      races && sql<SqlBool>`replace(selection, '"race":{', '') <> selection`,
-      origin !== undefined && sql<SqlBool>`substr(origin || ':', 1, ${sql.lit(origin.length + 1)}) = ${`${origin}:`}`,
-    ];
-    const query = this.db.selectFrom("sessions").select(["name", "updated_at as updatedAt"]);
-    return conditions.reduce((narrowed, condition) => (condition ? narrowed.where(condition) : narrowed), query);
-  }
+export function sessionsIn(
+  db: Kysely<Tables>,
+  { owner, name, state, agent, origin, published, races }: SessionFilter,
+): SelectQueryBuilder<Tables, "sessions", Head> {
+  const conditions = [
+    owner !== undefined && isOwned(sql`name`, owner),
+    name !== undefined && sql<SqlBool>`name = ${name}`,
+    published !== undefined && isMadeFrom(published),
+    state !== undefined && isIn(state),
+    agent !== undefined && hasAgent(agent),
+    races && IS_ENTRANT,
+    origin !== undefined && sql<SqlBool>`substr(origin || ':', 1, ${sql.lit(origin.length + 1)}) = ${`${origin}:`}`,
+  ];
+  const query = db.selectFrom("sessions").select(["name", "updated_at as updatedAt"]);
+  return conditions.reduce((narrowed, condition) => (condition ? narrowed.where(condition) : narrowed), query);
 }
 
 type Stretch = SelectQueryBuilder<Tables, "events", object>;

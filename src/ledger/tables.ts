@@ -1,4 +1,6 @@
+import type { Generated } from "kysely";
 import type { LedgerEvent } from "../core/events.ts";
+
 /** The stored format. Times are milliseconds since 1970, and JSON is stored as text, so the SQL stays portable. */
 export interface Tables {
   /** `probes` counts the writes that have proved a server ready. */
@@ -18,6 +20,8 @@ export interface Tables {
     created_at: number;
     updated_at: number;
     last_seq: number;
+    /** How far the search index goes: -1 before it has even the name. */
+    indexed_seq: Generated<number>;
     /** A random id, by which a writer whose connection broke learns whether its commit landed. */
     last_commit: string;
     epoch: number;
@@ -54,6 +58,8 @@ export interface Tables {
     base?: number | null;
     size?: number | null;
   };
+  /** The stretches of history that are in the search index. Their texts and terms go when they do. */
+  passages: { id: Generated<number>; session: string; after_seq: number; last_seq: number };
   /** Each run's model calls, by its id, and each call between runs. It outlives its session, and does not name it. */
   usage: {
     id: string;

@@ -1,22 +1,17 @@
-import { setImmediate as yieldThread } from "node:timers/promises";
 import { ApiError } from "../core/api-error.ts";
-import type { EventBody, LedgerEvent } from "../core/events.ts";
 import { parseJson } from "../core/json.ts";
-import { diffsOf, labelOf, resultOf } from "../core/tool-call.ts";
+import { formsOf, type Said, saidIn } from "../ledger/search/searched-text.ts";
+import { type Prospect, TextIndex } from "../ledger/search/text-index.ts";
 import type { Head } from "../ledger/survey.ts";
 import { isStorable } from "../ledger/tables.ts";
 import type { Found } from "../sessions/found.ts";
 import type { SessionReader } from "../sessions/reader.ts";
 import { type Filter, filterFor } from "./listing.ts";
-import { shownText } from "./shown-text.ts";
 
 /** One request searches for this long, or until it has this many sessions. Then it says where to go on. */
 const BUDGET_MS = 300;
 const MOST_HITS = 25;
 const CONTEXT_CHARS = 60;
-/** Room for the marks inside a phrase, such as a link's address. */
-const MARK_CHARS = 500;
-const SEARCHED: EventBody["type"][] = ["input", "text", "thought", "tool", "permission.asked", "notice", "run.ended"];
 
 type Excerpt = [before: string, match: string, after: string];
 
@@ -36,52 +31,49 @@ export async function search(
   sessions: SessionReader,
   { q, from, ...filter }: Filter & { q: string; from?: string },
 ): Promise<{ hits: Hit[]; next: string | null }> {
-  const { survey } = sessions.context.ledger;
+  const { ledger } = sessions.context;
   const pattern = new RegExp(q.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+"), "i");
   const deadline = Date.now() + BUDGET_MS;
   const hits: Hit[] = [];
 
   /** Gives the position to go on from, if time has run out. */
-  const look = async ({ name, seq = 0 }: Place): Promise<number | undefined> => {
-    const found = await sessions.find(name);
-    if (!found) return undefined;
-    const named = excerptOf(pattern, found.name) ?? excerptOf(pattern, found.title ?? "");
-    if (named) return void hits.push({ found, seq: null, excerpt: named });
-    // Streamed text is stored in pieces, and a match may lie across any number of them.
-    let carried = "";
-    let previous: LedgerEvent | undefined;
-    // Each piece has a character at least, so this goes back far enough.
-    const afterSeq = Math.max(0, seq - q.length - MARK_CHARS);
-    for await (const { events, lastSeq } of survey.slices(name, SEARCHED, afterSeq, found.lastSeq)) {
-      for (const pieces of wholes(events)) {
-        const [first] = pieces;
-        const lead = continues(previous, first) ? carried : "";
-        const upTo = (count: number): string => lead + pieces.slice(0, count).map(textOf).join("");
-        const find = (text: string): Excerpt | undefined =>
-          excerptOf(pattern, text) ?? (isPiece(first) ? excerptOf(pattern, shownText(text)) : undefined);
-        const text = upTo(pieces.length);
-        const excerpt = find(text);
-        if (excerpt) {
-          const count = least(pieces.length, (some) => find(upTo(some)) !== undefined);
-          return void hits.push({ found, seq: (pieces[count - 1] ?? first).seq, excerpt });
+  const look = async ({ name, ranges }: Prospect, seq: number): Promise<number | undefined> => {
+    let found: Found | undefined;
+    let lookedTo = seq;
+    for await (const [afterSeq, endSeq] of ranges) {
+      found ??= await sessions.find(name);
+      if (!found) return undefined;
+      const named = excerptOf(pattern, found.name) ?? excerptOf(pattern, found.title ?? "");
+      if (named) return void hits.push({ found, seq: null, excerpt: named });
+      for await (const { said, lastSeq } of saidIn(ledger, name, Math.max(afterSeq, lookedTo), endSeq)) {
+        for (const one of said) {
+          const match = matchIn(pattern, one);
+          if (match) return void hits.push({ found, ...match });
         }
-        // From the start of a line, where no mark is open.
-        const cut = Math.max(0, text.length - q.length - MARK_CHARS);
-        carried = text.slice(Math.max(text.lastIndexOf("\n", cut) + 1, cut - 4 * MARK_CHARS));
-        previous = first;
+        lookedTo = lastSeq;
+        if (Date.now() > deadline && lastSeq < found.lastSeq) return lastSeq;
       }
-      if (Date.now() > deadline && lastSeq > seq && lastSeq < found.lastSeq) return lastSeq;
     }
     return undefined;
   };
 
-  for (let place = from === undefined ? undefined : placeFrom(from); ; await yieldThread()) {
-    const [head] = place?.seq === undefined ? await survey.lastActive(filterFor(sessions, filter), 1, place) : [place];
-    if (!head) return { hits, next: null };
-    place = { ...head, seq: await look(head) };
+  const index = new TextIndex(ledger.store);
+  const wanted = filterFor(sessions, filter);
+  const past = from === undefined ? undefined : placeFrom(from);
+  async function* prospects(): AsyncGenerator<[Prospect, seq: number]> {
+    if (past?.seq !== undefined) {
+      // It keeps its place, though it may have been active since.
+      for await (const one of index.prospects(q, { ...wanted, name: past.name }))
+        yield [{ ...one, updatedAt: past.updatedAt }, past.seq];
+    }
+    for await (const one of index.prospects(q, wanted, past)) yield [one, 0];
+  }
+  for await (const [prospect, seq] of prospects()) {
+    const place: Place = { name: prospect.name, updatedAt: prospect.updatedAt, seq: await look(prospect, seq) };
     if (hits.length === MOST_HITS || Date.now() > deadline || place.seq !== undefined)
       return { hits, next: Buffer.from(JSON.stringify(place)).toString("base64url") };
   }
+  return { hits, next: null };
 }
 
 function placeFrom(text: string): Place {
@@ -91,23 +83,14 @@ function placeFrom(text: string): Place {
   throw ApiError.badField("from", "It must be the `next` of an earlier answer.");
 }
 
-function isPiece({ type }: LedgerEvent): boolean {
-  return type === "text" || type === "thought";
-}
-
-function continues(previous: LedgerEvent | undefined, event: LedgerEvent): boolean {
-  return isPiece(event) && previous?.type === event.type;
-}
-
-/** Each event alone, except that the pieces of one text are together. */
-function wholes(events: LedgerEvent[]): [LedgerEvent, ...LedgerEvent[]][] {
-  const all: [LedgerEvent, ...LedgerEvent[]][] = [];
-  for (const event of events) {
-    const last = all.at(-1);
-    if (last && continues(last[0], event)) last.push(event);
-    else all.push([event]);
-  }
-  return all;
+/** With the piece in which the match ends. */
+function matchIn(pattern: RegExp, said: Said): Omit<Hit, "found"> | undefined {
+  const find = (count?: number): Excerpt | undefined =>
+    formsOf(said, count).reduce<Excerpt | undefined>((first, form) => first ?? excerptOf(pattern, form), undefined);
+  const excerpt = find();
+  if (!excerpt) return undefined;
+  const count = least(said.events.length, (some) => find(some) !== undefined);
+  return { seq: (said.events[count - 1] ?? said.events[0]).seq, excerpt };
 }
 
 /** The least count, up to `most`, that is enough. */
@@ -119,13 +102,6 @@ function least(most: number, isEnough: (count: number) => boolean): number {
     else low = middle + 1;
   }
   return high;
-}
-
-function textOf(event: LedgerEvent): string {
-  if (event.type === "run.ended") return event.failure?.message ?? "";
-  if (!("call" in event)) return "text" in event ? event.text : "";
-  const changes = diffsOf(event.call).flatMap(({ path, newText }) => [path, newText]);
-  return [labelOf(event.call), ...changes, resultOf(event.call)].join("\n");
 }
 
 function excerptOf(pattern: RegExp, text: string): Excerpt | undefined {

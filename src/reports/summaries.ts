@@ -1,5 +1,6 @@
 import { agentSelector, type TierId } from "../core/selection.ts";
 import type { Context } from "../launch/context.ts";
+import type { SessionChoice } from "../ledger/session-choice.ts";
 import { backgroundHolders } from "../placement/background.ts";
 import { isHeld } from "../placement/claims.ts";
 import { holdsChanges } from "../sessions/histories.ts";
@@ -22,26 +23,32 @@ export interface SessionSummary {
   updatedAt: string;
 }
 
-/** Every session, for the user. The last active come first. */
-export async function summaries(context: Context): Promise<SessionSummary[]> {
+/** For the user. The last active come first. */
+export async function* summaries(context: Context, choice?: SessionChoice): AsyncGenerator<SessionSummary> {
   const { ledger } = context;
-  const sessions = await ledger.sessions();
   const pids = new Map(backgroundHolders(context.folders).map(({ session, pid }) => [session, { pid }]));
-  const holding = new Set<string>();
-  for (const session of sessions) if (await holdsChanges(context, session, true)) holding.add(session.name);
   const waiting = new Set((await ledger.work.tickets()).map(({ session }) => session));
-  const open = new Set((await ledger.work.openRuns()).map(({ session }) => session));
-  return sessions.map((record) => {
+  for await (const record of ledger.sessions(choice)) {
     const { name, title, selection, workspace, outcome } = record;
-    const lastRun = outcome || open.has(name) ? { outcome } : undefined;
-    return {
-      ...{ name, title, agent: agentSelector(selection.agent), model: selection.model ?? null },
-      ...{ provider: selection.provider ?? null, sandbox: selection.sandbox, workspace },
+    const lastRun = record.hasRun ? { outcome } : undefined;
+    yield {
+      name,
+      title,
+      agent: agentSelector(selection.agent),
+      model: selection.model ?? null,
+      provider: selection.provider ?? null,
+      sandbox: selection.sandbox,
+      workspace,
       state: stateOf({ lastRun, hasTicket: waiting.has(name), isHeld: isHeld(record) }),
-      ...(selection.draft && { draft: { holdsChanges: holding.has(name) } }),
+      ...(selection.draft && { draft: { holdsChanges: await holdsChanges(context, record, true) } }),
       ...(pids.has(name) && { background: pids.get(name) }),
       createdAt: new Date(record.createdAt).toISOString(),
       updatedAt: new Date(record.updatedAt).toISOString(),
     };
-  });
+  }
+}
+
+/** The names of those that run, wait or are warm. */
+export async function liveSessions({ ledger, folders }: Context): Promise<string[]> {
+  return [...(await ledger.work.openRuns()), ...backgroundHolders(folders)].map(({ session }) => session);
 }

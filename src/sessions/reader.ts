@@ -93,10 +93,10 @@ export class SessionReader {
   async findByStart(id: string, isStrict: boolean): Promise<Found | undefined> {
     const exact = await this.find(id);
     if (exact || !id || (isStrict && !/^[0-9a-f]{4,}$/.test(id))) return exact;
-    const all = await this.context.ledger.sessions();
-    const named = all.filter(({ name }) => name.startsWith(id) && (!isStrict || /^[0-9a-f]{12}$/.test(name)));
-    const titled = isStrict ? [] : all.filter(({ title }) => title?.toLowerCase().startsWith(id.toLowerCase()));
-    const [only, ...others] = (named.length > 0 ? named : titled).map(({ name }) => name);
+    const { ledger } = this.context;
+    const begun = await ledger.sessionNames({ nameStart: id });
+    const named = begun.filter((name) => !isStrict || /^[0-9a-f]{12}$/.test(name));
+    const [only, ...others] = named.length > 0 || isStrict ? named : await ledger.survey.titled(id);
     if (others.length === 0) return only === undefined ? undefined : this.find(only);
     throw this.refusal(409, `Several sessions begin with "${id}": ${[only, ...others].slice(0, 10).join(", ")}`);
   }
@@ -107,13 +107,12 @@ export class SessionReader {
   }
 
   /** The session that last worked in this folder, or else in the nearest one above it. A race's entrants do not count. */
-  async lastIn(folder: string, counts: (session: SessionRecord) => boolean = () => true): Promise<Found> {
-    const all = (await this.context.ledger.sessions()).filter(counts);
-    const used = all.filter(({ lastSeq, title, selection }) => lastSeq > 0 && title !== null && !selection.draft?.race);
-    const [last] = foldersUpwards(realPath(folder) ?? folder).flatMap(
-      (one) => used.find(({ workspace }) => workspace === one) ?? [],
-    );
-    if (last) return this.require(last.name);
+  async lastIn(folder: string, among?: string[]): Promise<Found> {
+    for (const one of foldersUpwards(realPath(folder) ?? folder)) {
+      const choice = { workspaces: [one], canContinue: true, names: among, limit: 1 };
+      const [last] = await this.context.ledger.sessionNames(choice);
+      if (last !== undefined) return this.require(last);
+    }
     throw this.refusal(404, "No session has worked in this folder.", "Name one. To list them, run: gangway sessions");
   }
 
@@ -121,9 +120,8 @@ export class SessionReader {
   async draftIn(folder: string): Promise<Found> {
     const folders = foldersUpwards(realPath(folder) ?? folder);
     const holding: SessionRecord[] = [];
-    for (const session of await this.context.ledger.sessions())
-      if (folders.includes(session.workspace) && (await holdsChanges(this.context, session, true)))
-        holding.push(session);
+    for await (const session of this.context.ledger.sessions({ workspaces: folders, drafts: true }))
+      if (await holdsChanges(this.context, session, true)) holding.push(session);
     const [only, other] = holding;
     if (!only) return this.lastIn(folder);
     if (!other && !only.selection.draft?.race) return this.require(only.name);

@@ -53,9 +53,9 @@ export async function* collectGarbage(
   }
   const stillSince = Date.now() - retentionMs;
   const open = new Set((await ledger.work.openRuns()).map(({ session }) => session));
-  for (const session of await ledger.sessions()) {
-    const { name, updatedAt } = session;
-    if (updatedAt > stillSince || open.has(name)) continue;
+  for await (const session of ledger.sessions({ stillSince })) {
+    const { name } = session;
+    if (open.has(name)) continue;
     const wouldKeep = async (): Promise<KeptBecause | []> =>
       !force && (await holdsChanges(context, session)) ? "unapplied" : [];
     const used = await (dryRun ? wouldKeep() : removeIfFree(context, name, stillSince, force));

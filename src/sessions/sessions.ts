@@ -16,6 +16,7 @@ import type { Caller } from "../setup/tokens.ts";
 import { SessionApi } from "./api.ts";
 import { ConfigWatch } from "./config-watch.ts";
 import { Feed } from "./feed.ts";
+import { Indexing } from "./indexing.ts";
 import { notifyOf } from "./notify.ts";
 import { OpenInputs } from "./open-inputs.ts";
 import { readRules } from "./opening.ts";
@@ -43,6 +44,7 @@ export class Sessions {
   readonly #shared: Shared;
   readonly #draining = new AbortController();
   readonly #closing = new AbortController();
+  readonly #indexing: Indexing;
   #notifying: Promise<void> | undefined;
   #tidying: NodeJS.Timeout | undefined;
 
@@ -55,8 +57,10 @@ export class Sessions {
     const { signal: draining } = this.#draining;
     this.local = local;
     this.#shared = { context, local, placement: local, feed, workspaces, inputs, draining, locks: new Locks() };
+    this.#indexing = new Indexing(context.ledger);
     context.ledger.onStored = (events) => {
       feed.publish(events);
+      this.#indexing.soon();
       if (context.config.notify)
         this.#notifying = Promise.all([this.#notifying, notifyOf(context, events).catch(() => {})]).then(() => {});
     };
@@ -105,6 +109,7 @@ export class Sessions {
     this.#shared.placement = this.fleet?.placement ?? local;
     if (this.fleet) this.#shared.inputs = undefined;
     this.#tidyAfter(0, listener.error);
+    if (role !== "worker") this.#indexing.keepUp(listener.error);
   }
 
   /** Lets a server's runs finish for a time, and ends the rest. Readers may go on reading. */
@@ -120,7 +125,7 @@ export class Sessions {
   }
 
   async close(): Promise<void> {
-    await this.local.close();
+    await Promise.all([this.#indexing.close(), this.local.close()]);
     await this.#notifying;
     this.#shared.feed.close();
     await this.context.ledger.close();

@@ -120,7 +120,7 @@ test("a database whose address is gone for a while is waited for", async () => {
   const missed = await new Promise((resolve) => connect(join(world.root, ".s.PGSQL.5432")).on("error", resolve));
   const unresolved = ["ENOTFOUND", "EAI_AGAIN", "EHOSTUNREACH"].map((code) => ({ code }));
   expect([missed, ...unresolved].map((error) => isDisconnection?.(error))).toEqual([true, true, true, true]);
-  const reading = ledger.persist(() => ledger.sessions());
+  const reading = ledger.persist(() => ledger.sessionNames());
   await listen();
   expect(await reading).toEqual([]);
 });

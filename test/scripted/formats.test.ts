@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
 import { contentsOf, makeSample, sampleSettings } from "../support/sample.ts";
+import { indexAll } from "../support/search.ts";
 import { Served } from "../support/server.ts";
 import { STORES, useStores } from "../support/stores.ts";
 import { type Json, ROOT, World } from "../support/world.ts";
@@ -49,6 +50,18 @@ test.each(CASES)("the store in $file opens whole, and its sessions go on", async
   // What the store had used before it kept usage apart is counted from its events.
   const used = "select count(outcome) as runs, sum(input_tokens) as input, count(owner) as owned from usage";
   expect(Object.values((await store.sql(used))[0]).map(Number)).toEqual([5, 5, 1]);
+  // The sessions that it came with get into the index, and are found there.
+  await store.sql("update sessions set updated_at = 1 returning name");
+  await indexAll(store.place);
+  expect(await store.sql("select name from sessions where indexed_seq < last_seq")).toEqual([]);
+  const found = async (caller: Served, q: string) =>
+    (await caller.json(`GET /api/search?q=${q}`)).data.map(({ session }: Json) => session.id);
+  const admin = new Served(world, process, url);
+  expect([await found(admin, "ÜNÏCÖ"), await found(shop, "ÜNÏCÖ"), await found(shop, "orkin")]).toEqual([
+    ["done"],
+    [],
+    [served],
+  ]);
   expect((await shop.send(served, "Other words.", { "idempotency-key": "k" })).status).toBe(409);
   expect(await shop.turn(served, 'say("again")')).toBe("again");
 });

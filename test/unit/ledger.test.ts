@@ -191,7 +191,7 @@ describe.each(STORES)("on %s", (kind) => {
     expect(await work.tickets({ id: "t2" })).toMatchObject([{ decision: "deny" }]);
     await ledger.append(claim, [draft({ type: "run.ended", outcome: "limit" })]);
     expect(await work.openRuns()).toEqual([]);
-    expect(await ledger.sessions()).toMatchObject([{ title: "Title", outcome: "limit" }]);
+    expect(await ledger.sessionsNamed(["s"])).toMatchObject([{ title: "Title", outcome: "limit" }]);
   });
 
   test("messages wait in order until delivered, and two sessions may use one id", async () => {

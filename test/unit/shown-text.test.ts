@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { shownText } from "../../src/reports/shown-text.ts";
+import { shownText } from "../../src/core/shown-text.ts";
 
 test.each([
   ["a **bold** and *slanted* ~~word~~", "a bold and slanted word"],

@@ -11,11 +11,10 @@ const SEARCHED_UPDATES = 200;
 
 /** What the person has sent in this session, and before that in the folder's other ones. Oldest first. */
 export async function earlierMessages({ context: { ledger } }: SessionApi, seat: Seat): Promise<string[]> {
-  const others = (await ledger.sessions()).filter(
-    ({ name, workspace }) => workspace === seat.workspace && name !== seat.name,
-  );
+  const latest = await ledger.sessionNames({ workspaces: [seat.workspace], limit: HISTORY_SESSIONS + 1 });
+  const others = latest.filter((name) => name !== seat.name);
   const texts: string[] = [];
-  for (const { name } of [seat, ...others.slice(0, HISTORY_SESSIONS)]) {
+  for (const name of [seat.name, ...others.slice(0, HISTORY_SESSIONS)]) {
     for await (const event of ledger.history.backwards(name, ["input"], 0)) {
       const text = event.type === "input" ? (textAt(event.content?.[0], "text") ?? event.text) : "";
       if (text.length <= LIMITS.rememberedChars) texts.unshift(text);

@@ -57,7 +57,7 @@ export class AcpFront implements Front {
     private readonly defaults: Defaults,
   ) {
     this.#auth = new Auth(sessions, defaults.request);
-    this.#list = new SessionList(sessions.context, defaults.request.agent, (name) => this.#open.has(name));
+    this.#list = new SessionList(sessions.context, defaults.request.agent, () => [...this.#open.keys()]);
   }
 
   async request(method: string, params: unknown, withdrawn: AbortSignal): Promise<unknown> {

@@ -1,7 +1,6 @@
 import { field, type JsonObject } from "../../core/json.ts";
 import { agentId } from "../../core/selection.ts";
 import type { Context } from "../../launch/context.ts";
-import { summaries } from "../../reports/summaries.ts";
 import { realPath } from "../../setup/host.ts";
 import { badField, cwdParam, idParam } from "./params.ts";
 
@@ -15,7 +14,7 @@ export class SessionList {
   constructor(
     private readonly context: Context,
     private readonly agent: string | undefined,
-    private readonly isOpen: (name: string) => boolean,
+    private readonly open: () => string[],
   ) {}
 
   async page(params: unknown): Promise<JsonObject> {
@@ -25,22 +24,23 @@ export class SessionList {
     if (archived !== "exclude" && archived !== "include") throw badField("archived", '"exclude", "include" or "only"');
     const asked = field(params, "cwd") == null ? undefined : cwdParam(params);
     const cwd = asked && (realPath(asked) ?? asked);
-    const all = (await summaries(this.context))
-      .filter((one) => !cwd || one.workspace === cwd)
-      .filter((one) => !this.agent || agentId(one.agent) === agentId(this.agent))
-      // Clients make a session whenever their panel opens, and most are never used.
-      .filter((one) => one.state !== "new" || this.isOpen(one.name));
-    const byName = new Map(all.map((one) => [one.name, one]));
+    const { ledger } = this.context;
+    // Clients make a session whenever their panel opens, and most are never used.
+    const choice = {
+      workspaces: cwd ? [cwd] : undefined,
+      agent: this.agent && agentId(this.agent),
+      usedOr: this.open(),
+    };
     const { id, names, start } =
       field(params, "cursor") == null
-        ? { id: crypto.randomUUID(), names: [...byName.keys()], start: 0 }
+        ? { id: crypto.randomUUID(), names: await ledger.sessionNames(choice), start: 0 }
         : this.#placeOf(idParam(params, "cursor"));
     const end = start + SESSIONS_PER_PAGE;
     if (end < names.length) this.#keep(id, names);
-    const sessions = names.slice(start, end).flatMap((name) => byName.get(name) ?? []);
+    const sessions = await ledger.sessionsNamed(names.slice(start, end));
     return {
       sessions: sessions.map(({ name, workspace, title, updatedAt }) => {
-        return { sessionId: name, cwd: asked ?? workspace, title, updatedAt };
+        return { sessionId: name, cwd: asked ?? workspace, title, updatedAt: new Date(updatedAt).toISOString() };
       }),
       nextCursor: end < names.length ? `${id}:${end}` : undefined,
     };

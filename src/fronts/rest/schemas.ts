@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { ERROR_TYPES } from "../../core/api-error.ts";
 import { answers, instructions, longText, only, shortText } from "../../core/input-schemas.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { NETWORKS } from "../../core/selection.ts";
 import { files } from "../http/attachments.ts";
 import { pageSize, position } from "../http/call.ts";
@@ -152,7 +153,11 @@ export const session = z
   })
   .meta({ id: "Session" });
 
-export const search = z.object({ q: z.string().trim().min(1).max(200), from: z.string().optional(), ...filter });
+export const search = z.object({
+  q: z.string().trim().min(1).max(LIMITS.searchedPhraseChars),
+  from: z.string().optional(),
+  ...filter,
+});
 const hit = z
   .object({
     session,

@@ -24,9 +24,10 @@ export async function importLedger(
   if (!(await import("../../ledger/sqlite.ts")).isLedger(from)) throw new Refusal(`${from} is not a Gangway ledger.`);
   const source = await Ledger.open(from);
   try {
-    const running = (await source.sessions()).find(isHeld);
-    if (running)
-      throw new Refusal(`The session ${running.name} is running in ${from}. Stop what uses that file first.`);
+    for await (const session of source.sessions({ claimed: true })) {
+      if (isHeld(session))
+        throw new Refusal(`The session ${session.name} is running in ${from}. Stop what uses that file first.`);
+    }
     const { sessions = 0, events = 0, tokens = 0 } = await copyStore(source.store, ledger.store);
     return { from, sessions, events, tokens };
   } finally {
