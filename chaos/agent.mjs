@@ -1,22 +1,30 @@
-// The agent of the chaos test. It logs each stage and side effect to ./effects before it goes on, so that file is
-// the truth against which the ledger is checked. With the argument `steers`, it takes messages during a turn.
-import { appendFileSync } from "node:fs";
+// The agent of the chaos test. It logs each stage and side effect before it goes on, so its log is the truth against
+// which the ledger is checked. One that `steers` takes messages during a turn.
+//   node agent.mjs steers|queues FOLDER_OF_LOGS
+import { execFile } from "node:child_process";
+import { randomInt } from "node:crypto";
+import { appendFileSync, readdirSync, readlinkSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 
 const CHUNKS = 6;
 const STEP_MS = 8;
-const { pid, ppid } = process;
+const LOG = join(process.argv[3], process.cwd().replaceAll("/", "-"));
+// Every sandbox gives its agent the same process id.
+const agent = randomInt(2 ** 47);
+const sandbox = readlinkSync("/proc/self/ns/pid");
 const answers = new Map();
 let chunks = 0;
 let requests = 0;
 let turn;
 
-const log = (stage, token) => appendFileSync("effects", `${JSON.stringify({ pid, ppid, stage, token })}\n`);
+const log = (stage, token) => appendFileSync(LOG, `${JSON.stringify({ sandbox, stage, token })}\n`);
 const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
 
 function say() {
-  const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: `[${pid}:${chunks++}]` } };
+  const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: `[${agent}:${chunks++}]` } };
   send({ method: "session/update", params: { sessionId: "s", update } });
 }
 
@@ -34,8 +42,30 @@ function receive(blocks) {
   return text;
 }
 
+/** Destroys one of the user's files in `shared`, which may be tracked, staged, untracked or ignored. */
+function edit(task, how) {
+  const number = Number(task.slice("task-".length));
+  const names = readdirSync("shared").sort();
+  const name = names[(number * 7 + how) % names.length];
+  appendFileSync("journal.txt", `${task}, edit ${how}\n`);
+  if (how === 0) writeFileSync(`shared/${name}`, `written over by ${task}\n`);
+  if (how === 1) renameSync(`shared/${name}`, `shared/${number}-${name}`);
+  if (how === 2) {
+    writeFileSync(`shared/made-${number}.txt`, `made by ${task}\n`);
+    rmSync(`shared/${name}`);
+  }
+  log("edited");
+}
+
+async function commit(task) {
+  const script = `git add shared && git commit -qm ${task} shared journal.txt; git stash clear; git branch -qD unmerged`;
+  // The branch may have gone already, and a killed agent may have left a lock.
+  await promisify(execFile)("sh", ["-c", script]).catch(() => {});
+  log("committed");
+}
+
 async function call(token) {
-  const toolCall = { toolCallId: `${pid}-${requests}`, kind: "execute", rawInput: { command: `deploy ${token}` } };
+  const toolCall = { toolCallId: `${agent}-${requests}`, kind: "execute", rawInput: { command: `deploy ${token}` } };
   const options = ["allow_once", "reject_once"].map((kind) => ({ optionId: kind, kind, name: kind }));
   const { outcome } = await new Promise((resolve) => {
     answers.set(requests, resolve);
@@ -69,10 +99,15 @@ const methods = {
     turn = { cancelled: false };
     const text = receive(prompt);
     log("prompted");
+    const task = /(task-\d+) edits/.exec(text)?.[1];
+    if (task) edit(task, 0);
     await stream(text.includes("slowly") ? CHUNKS * 20 : CHUNKS);
+    if (task) edit(task, 1);
+    if (task && text.includes("commits")) await commit(task);
     const token = /call-\d+/.exec(text)?.[0];
     if (token && !turn.cancelled && !text.includes("has been withdrawn")) await call(token);
     await stream(CHUNKS);
+    if (task) edit(task, 2);
     const stopReason = turn.cancelled ? "cancelled" : "end_turn";
     turn = undefined;
     log("finishing");

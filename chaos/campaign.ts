@@ -1,4 +1,4 @@
-import { planRound } from "./plan.ts";
+import { type Landed, planRound } from "./plan.ts";
 import { leftovers } from "./processes.ts";
 import { Round, type RoundResult } from "./round.ts";
 import { type Database, LEASE_MS, openTestbed } from "./testbed.ts";
@@ -18,7 +18,7 @@ export interface Campaign {
 
 export interface Report {
   rounds: (RoundResult & { round: number })[];
-  faults: { kind: string; stage?: string }[];
+  faults: Landed[];
   landed: number;
   violations: string[];
 }

@@ -3,8 +3,8 @@ import { type FSWatcher, readFileSync, watch, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 export interface Effect {
-  pid: number;
-  ppid: number;
+  /** Its agent's pid namespace. */
+  sandbox: string;
   stage: string;
   token?: string;
 }
@@ -15,9 +15,9 @@ export class Effects extends EventEmitter {
   readonly #file: string;
   readonly #watcher: FSWatcher;
 
-  constructor(workspace: string) {
+  constructor(logs: string, workspace: string) {
     super();
-    this.#file = join(workspace, "effects");
+    this.#file = join(logs, workspace.replaceAll("/", "-"));
     writeFileSync(this.#file, "");
     this.#watcher = watch(this.#file, () => this.#read());
   }

@@ -5,8 +5,10 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parse, stringify } from "smol-toml";
 import { onMachine } from "../test/support/machines.ts";
+import type { Landed } from "./plan.ts";
 import type { Random } from "./random.ts";
 import type { Testbed } from "./testbed.ts";
+import { type Place, Tripwires } from "./tripwires.ts";
 
 export const TOKEN = "chaos";
 const LEASE_MS = 2000;
@@ -14,23 +16,32 @@ const LEASE_MS = 2000;
 const LIBRARY_TRACE = /^Trace: .*\n(?: +at .*\n)*? +at .*graphile-worker\/dist\/main\.js.*\n(?: +at .*\n)*/gm;
 const FAULTS = [
   ...(["kill worker", "kill worker", "freeze worker", "freeze worker", "pause worker"] as const),
-  ...(["kill server", "kill server", "drain worker", "restart database", "crash database"] as const),
+  ...(["kill server", "kill server", "pause server", "drain worker", "restart database", "crash database"] as const),
 ];
+const PLACES: Record<"server" | "worker", Place[]> = {
+  server: ["checkpoint", "writing files", "writing files", "writing files"],
+  worker: ["checkpoint", "private git", "bringing back"],
+};
+/** A victim that does not come to the place in this time is struck wherever it is. */
+const AIM_MS = 1500;
 
-export type FleetFault = (typeof FAULTS)[number];
+type FleetFault = (typeof FAULTS)[number];
 
 /** One server or worker, on a machine of its own. */
 class Member {
   url: string | undefined;
   isFaulted = false;
   child!: ChildProcess;
+  readonly tripwires: Tripwires;
 
   constructor(
     readonly name: string,
     private readonly args: string[],
     private readonly bed: Testbed,
     private readonly trouble: string[],
-  ) {}
+  ) {
+    this.tripwires = new Tripwires(join(bed.folder, `${name}-tripwires`));
+  }
 
   /** As its supervisor would, this tries again while the database is away. */
   async start(): Promise<void> {
@@ -38,7 +49,7 @@ class Member {
     for (let isUp = false; !isUp; ) {
       const child = spawn(...onMachine(this.name, process.execPath, cli, ...this.args), {
         cwd: folder,
-        env: { ...env, GANGWAY_HOME: join(folder, this.name), GANGWAY_TOKEN: TOKEN },
+        env: { ...env, ...this.tripwires.env, GANGWAY_HOME: join(folder, this.name), GANGWAY_TOKEN: TOKEN },
         stdio: ["ignore", "ignore", "pipe"],
       });
       this.child = child;
@@ -68,12 +79,11 @@ export class FleetBed {
   readonly trouble: string[] = [];
   readonly #servers: Member[];
   readonly #workers: Member[];
-  #databaseIsFaulted = false;
 
   constructor(private readonly bed: Testbed) {
     const settings = {
       ...parse(readFileSync(join(bed.env.GANGWAY_HOME ?? "", "config.toml"), "utf8")),
-      ...{ workspaces: join(bed.folder, "volume"), lease_seconds: LEASE_MS / 1000, idle_seconds: 3 },
+      ...{ workspaces: join(bed.folder, "volume"), lease_seconds: LEASE_MS / 1000 },
       serve: { max_agents: 2, agents: ["steers", "queues"], drain_seconds: 10 },
     };
     const member = (name: string, ...args: string[]) => {
@@ -96,39 +106,41 @@ export class FleetBed {
 
   async stop(): Promise<void> {
     await Promise.all([...this.#servers, ...this.#workers].map((member) => member.stop("SIGTERM")));
+    for (const { tripwires } of [...this.#servers, ...this.#workers]) tripwires.close();
   }
 
-  /** Begins a fault, unless its victim is under one. `over` resolves once it has been mended. */
-  strike(random: Random): { kind: FleetFault; over: Promise<void> } | undefined {
+  /** Resolves once the fault has been mended. It does nothing if its victim is under one. */
+  async strike(random: Random, onLanded: (fault: Landed) => void): Promise<void> {
     const kind = random.pick(FAULTS);
-    const victim = random.pick(kind.endsWith("server") ? this.#servers : this.#workers);
+    const isOnDatabase = kind.endsWith("database");
+    const role = kind.endsWith("server") || (isOnDatabase && random.chance(50)) ? "server" : "worker";
+    const victim = random.pick(role === "server" ? this.#servers : this.#workers);
+    const [place, nth, isAimed] = [random.pick(PLACES[role]), 1 + random.below(6), random.chance(70)];
     const lengthMs = random.below(LEASE_MS / 2);
-    if (kind.endsWith("database"))
-      return this.#databaseIsFaulted ? undefined : { kind, over: this.#restartDatabase(kind, lengthMs) };
-    return victim.isFaulted ? undefined : { kind, over: this.#hurt(victim, kind, lengthMs) };
-  }
-
-  async #restartDatabase(kind: FleetFault, lengthMs: number): Promise<void> {
-    this.#databaseIsFaulted = true;
-    await this.bed.postgres?.stop(kind.startsWith("crash") ? "crash" : "clean");
-    await sleep(lengthMs / 2);
-    await this.bed.postgres?.start();
-    // Some work has to get done in between.
-    await sleep(LEASE_MS);
-    this.#databaseIsFaulted = false;
-  }
-
-  async #hurt(victim: Member, kind: FleetFault, lengthMs: number): Promise<void> {
+    if (victim.isFaulted) return;
     victim.isFaulted = true;
-    if (/^(kill|drain)/.test(kind)) {
-      await victim.stop(kind.startsWith("kill") ? "SIGKILL" : "SIGTERM");
-      await victim.start();
-    } else {
-      victim.child.kill("SIGSTOP");
-      // A freeze outlasts the lease and the next look for it.
-      await sleep(lengthMs + (kind.startsWith("freeze") ? 2 * LEASE_MS : 0));
-      victim.child.kill("SIGCONT");
-    }
+    const trip = isAimed ? await victim.tripwires.set(place, nth, AbortSignal.timeout(AIM_MS)) : undefined;
+    const landed = () => {
+      trip?.release();
+      onLanded({ kind, during: `a ${role}'s work`, stage: trip ? place : "any" });
+    };
+    if (isOnDatabase) await this.bed.outages.cause(kind.startsWith("crash") ? "crash" : "clean", lengthMs / 2, landed);
+    else await this.#hurt(victim, kind, lengthMs, landed);
+    trip?.release();
     victim.isFaulted = false;
+  }
+
+  async #hurt(victim: Member, kind: FleetFault, lengthMs: number, landed: () => void): Promise<void> {
+    if (/^(kill|drain)/.test(kind)) {
+      const stopped = victim.stop(kind.startsWith("kill") ? "SIGKILL" : "SIGTERM");
+      landed();
+      await stopped;
+      return victim.start();
+    }
+    victim.child.kill("SIGSTOP");
+    landed();
+    // A freeze outlasts the lease and the next look for it.
+    await sleep(lengthMs + (kind.startsWith("freeze") ? 2 * LEASE_MS : 0));
+    victim.child.kill("SIGCONT");
   }
 }

@@ -6,8 +6,8 @@ import { leftovers } from "./processes.ts";
 import { Random } from "./random.ts";
 import { openTestbed } from "./testbed.ts";
 
-const MOST_FAULTS_AT_ONCE = 2;
-const LONGEST_CALM_MS = 800;
+const MOST_FAULTS_AT_ONCE = 3;
+const LONGEST_CALM_MS = 400;
 
 /** Sessions work through the servers, while faults strike any process of the fleet, and its database. */
 export async function runFleetCampaign(campaign: Omit<Campaign, "database">): Promise<Report> {
@@ -27,17 +27,15 @@ export async function runFleetCampaign(campaign: Omit<Campaign, "database">): Pr
   const striker = async (_: unknown, at: number) => {
     for (const random = new Random(`${campaign.seed}/striker ${at}`); goesOn(); ) {
       await sleep(random.below(LONGEST_CALM_MS));
-      const fault = fleet.strike(random);
-      if (!fault) continue;
-      report.faults.push({ kind: fault.kind });
-      report.landed++;
-      campaign.onRound?.(report.landed);
-      await fault.over;
+      await fleet.strike(random, (fault) => {
+        report.landed = report.faults.push(fault);
+        campaign.onRound?.(report.landed);
+      });
     }
   };
   try {
     await fleet.start();
-    const failed = (error: Error) => report.violations.push(`wedged: ${error.message}`);
+    const failed = (error: Error) => report.violations.push(error.message);
     const lanes = Array.from({ length: campaign.lanes }, () => lane().catch(failed));
     await Promise.all([...lanes, ...Array.from({ length: MOST_FAULTS_AT_ONCE }, striker)]);
     // A lost worker's launches go once its lease has.

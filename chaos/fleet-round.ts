@@ -1,15 +1,20 @@
 import { EventEmitter, once } from "node:events";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createParser } from "eventsource-parser";
 import type { LedgerEvent } from "../src/core/events.ts";
 import { Effects } from "./effects.ts";
+import { FileCheck, type Outcome, type Verb } from "./file-check.ts";
 import { type FleetBed, TOKEN } from "./fleet-bed.ts";
 import { violations } from "./invariants.ts";
+import { promptFor, type Task } from "./plan.ts";
 import type { Random } from "./random.ts";
 import type { RoundResult } from "./round.ts";
-import { historyOf, type Testbed } from "./testbed.ts";
+import { draftFolderOf, historyOf, type Testbed } from "./testbed.ts";
+import { User } from "./user.ts";
 
-const TASKS_PER_ROUND = 6;
+const EPISODES = 3;
+const TASKS_PER_EPISODE = 2;
 const RECOVERY_TRIES = 12;
 const WEDGED_MS = 120_000;
 const RETRY_MS = 50;
@@ -22,6 +27,7 @@ export class FleetRound {
   readonly #asides: Promise<unknown>[] = [];
   readonly #problems: string[] = [];
   readonly #over = new AbortController();
+  readonly #trace: string[] = [];
   #session = "";
   #tokens = 0;
   #calls = 0;
@@ -35,10 +41,18 @@ export class FleetRound {
 
   async play(): Promise<RoundResult> {
     const { ledger } = this.bed;
-    this.#session = (await this.#post("/sessions", { agent: this.random.pick(["steers", "queues"]) }, this.name)).id;
-    const effects = new Effects((await ledger.persist(() => ledger.session(this.#session)))?.workspace ?? "");
+    const wanted = { agent: this.random.pick(["steers", "queues"]), approve: "ask" };
+    const { id } = await this.#post("/sessions", wanted, this.name);
+    const user = await User.at((await ledger.persist(() => ledger.session(id)))?.workspace ?? "");
+    const isDraft = this.random.chance(35);
+    this.#session = isDraft ? (await this.#post("/sessions", { ...wanted, draftOf: id }, `${this.name}-draft`)).id : id;
+    const effects = new Effects(this.bed.logs, user.folder);
+    const files = new FileCheck(user, isDraft, {
+      perform: (verb, run) => this.#perform(verb, run, user),
+      draftFolder: () => draftFolderOf(this.bed, this.#session, join(this.bed.folder, "volume/.drafts")),
+    });
     const reading = this.#read();
-    await this.#work().catch((error) => this.#problems.push(`wedged: ${error.message}`));
+    await this.#work(files).catch((error) => this.#problems.push(error.message));
     this.#over.abort();
     await reading;
     effects.close();
@@ -51,23 +65,52 @@ export class FleetRound {
     const actors = [{ label: "the reader", events: this.#seen, replacedAtSeq: undefined }];
     if (this.#seen.some(({ seq }, at) => seq !== at + 1)) this.#problems.push("lost: the reader has a gap");
     const found = [...this.#problems, ...violations({ history, actors, effects: effects.all, steers })];
-    return { faults: [], history, steers: steers.length, replaced: 0, violations: found, trace: [] };
+    return {
+      faults: [],
+      history,
+      steers: steers.length,
+      replaced: 0,
+      violations: found,
+      trace: this.#trace,
+      checked: files.checked,
+    };
   }
 
   /** At the end, a run must complete, and take the queued messages. */
-  async #work(): Promise<void> {
-    for (let task = 0; task < TASKS_PER_ROUND; task++) await this.#task(this.random.chance(45), this.random.chance(35));
-    for (let tries = 0; (await this.#task(false, false)) !== "completed"; tries++) {
-      if (tries === RECOVERY_TRIES) throw new Error("the session completes no further run");
+  async #work(files: FileCheck): Promise<void> {
+    const { random } = this;
+    for (let episode = 0; episode < EPISODES; episode++) {
+      const firstRun = this.#seen.filter(({ type }) => type === "run.ended").length + 1;
+      await files.episode(firstRun, async () => {
+        for (let task = 0; task < TASKS_PER_EPISODE; task++) {
+          const chances = { edits: 100, commits: 60, calls: 45, steers: 35 };
+          const [edits, commits, calls, steers] = Object.values(chances).map((percent) => random.chance(percent));
+          const ended = this.#task({ edits, commits, calls, steers });
+          await Promise.all([ended, sleep(random.below(300)).then(() => files.user.scribble())]);
+        }
+      });
     }
+    for (let tries = 0; (await this.#task({})) !== "completed"; tries++) {
+      if (tries === RECOVERY_TRIES) throw new Error("wedged: the session completes no further run");
+    }
+    await files.unchanged();
+  }
+
+  /** One try, since a second `undo` would take back more. The user types meanwhile. */
+  async #perform(verb: Verb, run: number | undefined, user: User): Promise<Outcome> {
+    const path = `/sessions/${this.#session}/${verb === "diff" ? "patch" : verb}`;
+    const post = verb === "diff" ? {} : { method: "POST", body: JSON.stringify({ run }) };
+    user.type();
+    const [status, said] = await this.#ask(path, post, crypto.randomUUID());
+    this.#trace.push(`${verb}: ${status} ${verb === "diff" && status === 200 ? "" : said}`);
+    if (status !== 200) await sleep(10 * RETRY_MS);
+    return { isDone: status === 200, said: `${status} ${said}` };
   }
 
   /** Gives its outcome, once the session is at rest. */
-  async #task(calls: boolean, steers: boolean): Promise<string> {
-    const number = ++this.#tokens;
-    const runs = [
-      await this.#send([`task-${number}`, calls && `call-${number}`, steers && "slowly"].filter(Boolean).join(" ")),
-    ];
+  async #task(task: Partial<Task>): Promise<string> {
+    const { steers } = task;
+    const runs = [await this.#send(promptFor(++this.#tokens, task))];
     if (steers) {
       await sleep(this.random.below(500));
       runs.push(await this.#send(`steer-${++this.#tokens}`));
@@ -76,7 +119,7 @@ export class FleetRound {
     for (;;) {
       const end = this.#seen.find((event) => event.type === "run.ended" && event.run === runs.at(-1));
       if (end?.type === "run.ended") return Promise.all(this.#asides).then(() => end.outcome);
-      await once(this.#changes, "event", { signal });
+      await once(this.#changes, "event", { signal }).catch(() => Promise.reject(new Error("wedged: a run has no end")));
     }
   }
 
@@ -90,15 +133,19 @@ export class FleetRound {
   async #post(path: string, body: object, key: string, mayBeLate = false): Promise<{ id: string; run: string }> {
     let last = "";
     for (const deadline = Date.now() + WEDGED_MS; Date.now() < deadline; await sleep(RETRY_MS)) {
-      const request = { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(WEDGED_MS) };
-      const [status, text] = await this.#fetch(path, request, key)
-        .then(async (answer) => [answer.status, await answer.text()] as const)
-        .catch((error) => [0, error.message] as const);
+      const [status, text] = await this.#ask(path, { method: "POST", body: JSON.stringify(body) }, key);
       last = `${path} answered ${status} ${text}`;
       if (status === 200 || (mayBeLate && status === 409)) return JSON.parse(text);
       if (![0, 429, 503].includes(status)) break;
     }
-    throw new Error(last);
+    throw new Error(`wedged: ${last}`);
+  }
+
+  /** The status is 0 if no server answers. */
+  #ask(path: string, request: RequestInit, key: string): Promise<readonly [status: number, text: string]> {
+    return this.#fetch(path, { ...request, signal: AbortSignal.timeout(WEDGED_MS) }, key)
+      .then(async (answer) => [answer.status, await answer.text()] as const)
+      .catch((error) => [0, error.message]);
   }
 
   #fetch(path: string, request: RequestInit, key = ""): Promise<Response> {
@@ -129,6 +176,6 @@ export class FleetRound {
     const answered = sleep(event.seq % 3 === 0 ? 1500 : 0).then(() =>
       this.#post(`/tickets/${event.ticket}/answer`, { approved: true }, event.ticket, true),
     );
-    this.#asides.push(answered.catch((error) => this.#problems.push(`wedged: ${error.message}`)));
+    this.#asides.push(answered.catch((error) => this.#problems.push(error.message)));
   }
 }

@@ -83,9 +83,9 @@ function* nothingTwice({ history, effects }: Evidence): Generator<string> {
   // Each agent numbers its chunks, so what is stored of them must count up from 0.
   const next = new Map<string | undefined, number>();
   const text = history.map((event) => (event.type === "text" ? event.text : "")).join("");
-  for (const [chunk, pid, number] of text.matchAll(/\[(\d+):(\d+)\]/g)) {
-    if (Number(number) !== (next.get(pid) ?? 0)) yield `lost or twice: the chunk ${chunk} is out of turn`;
-    next.set(pid, Number(number) + 1);
+  for (const [chunk, agent, number] of text.matchAll(/\[(\d+):(\d+)\]/g)) {
+    if (Number(number) !== (next.get(agent) ?? 0)) yield `lost or twice: the chunk ${chunk} is out of turn`;
+    next.set(agent, Number(number) + 1);
   }
 }
 

@@ -1,4 +1,4 @@
-// Kills and freezes real Gangway processes and their agents, then checks the promises. See docs/storage.md.
+// Kills and freezes real Gangway processes and their agents, then checks the promises. See docs/chaos.md.
 import { randomInt } from "node:crypto";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { type Report, runCampaign } from "./campaign.ts";
@@ -34,7 +34,9 @@ function summarize({ rounds, faults }: Report): void {
   const sum = (key: "steers" | "replaced") => rounds.reduce((total, round) => total + round[key], 0);
   const approvals = events.filter((event) => event.type === "permission.decided" && /^(command|token:)/.test(event.by));
   console.log(`  faults: ${tally(faults.map(({ kind }) => kind))}`);
-  console.log(`  stages: ${tally(faults.map(({ stage = "any" }) => stage))}`);
+  console.log(`  during: ${tally(faults.map(({ during }) => during))}`);
+  console.log(`  stages: ${tally(faults.map(({ stage }) => stage))}`);
+  console.log(`  checked: ${tally(rounds.flatMap(({ checked }) => checked))}`);
   console.log(`  runs: ${tally(events.flatMap((event) => (event.type === "run.ended" ? event.outcome : [])))}`);
   console.log(
     `  ${events.length} events, ${approvals.length} approvals, ${sum("steers")} steers, ${sum("replaced")} frozen holders replaced`,

@@ -42,13 +42,33 @@ export class Actor extends EventEmitter {
   }
 }
 
-/** Whether a process works in this folder, or runs a program from it. */
-function belongsTo(folder: string, pid: number): boolean {
+function whereAndWhat(pid: number): string {
   try {
-    return `${readlinkSync(`/proc/${pid}/cwd`)}/ ${readFileSync(`/proc/${pid}/cmdline`)}`.includes(`${folder}/`);
+    return `${readlinkSync(`/proc/${pid}/cwd`)}/ ${readFileSync(`/proc/${pid}/cmdline`)}`;
   } catch {
-    return false;
+    return "";
   }
+}
+
+/** Whether a process works in this folder, or runs a program from it. */
+export function belongsTo(folder: string, pid: number): boolean {
+  return whereAndWhat(pid).includes(`${folder}/`);
+}
+
+function processIds(): number[] {
+  return readdirSync("/proc").map(Number).filter(Boolean);
+}
+
+/** The agent in a pid namespace, by its id outside. */
+export function agentIn(sandbox: string | undefined): number | undefined {
+  return processIds().find((pid) => {
+    try {
+      const [, script] = readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");
+      return script?.endsWith("agent.mjs") && readlinkSync(`/proc/${pid}/ns/pid`) === sandbox;
+    } catch {
+      return false;
+    }
+  });
 }
 
 /** Returns false if the process has gone. */
@@ -62,12 +82,10 @@ export function signalWithin(folder: string, pid: number | undefined, signal: No
 
 /** Waits for the watchdogs, then kills and names what is still there. */
 export async function leftovers(folder: string): Promise<string[]> {
-  const find = () =>
-    readdirSync("/proc")
-      .map(Number)
-      .filter((pid) => pid && belongsTo(folder, pid));
+  const find = () => processIds().filter((pid) => belongsTo(folder, pid));
   for (const deadline = Date.now() + CLEAN_UP_MS; find().length > 0 && Date.now() < deadline; ) await sleep(100);
-  return find()
-    .filter((pid) => signalWithin(folder, pid, "SIGKILL"))
-    .map((pid) => `process left: ${pid}`);
+  return find().flatMap((pid) => {
+    const command = whereAndWhat(pid).replaceAll("\0", " ");
+    return signalWithin(folder, pid, "SIGKILL") ? `process left: ${command}` : [];
+  });
 }

@@ -10,11 +10,13 @@ import {
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { stringify } from "smol-toml";
+import which from "which";
 import type { LedgerEvent } from "../src/core/events.ts";
 import { Ledger } from "../src/ledger/ledger.ts";
 import { Postgres } from "../test/support/postgres.ts";
+import { Outages } from "./outages.ts";
 
 const ROOT = resolve(import.meta.dirname, "..");
 const EPOCH_CHECK = /,\s*row\("epoch", "=", epoch[$\d]*\)/;
@@ -30,34 +32,46 @@ export interface Testbed {
   /** The arguments that start a program which uses the library. */
   host: string[];
   env: Record<string, string>;
+  /** Has the agents' logs. Every sandbox can write there. */
+  logs: string;
   /** For reading only. */
   ledger: Ledger;
-  postgres: Postgres | undefined;
+  outages: Outages;
   close(): Promise<void>;
 }
 
 export async function openTestbed(database: Database, withoutFence: boolean): Promise<Testbed> {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "gangway-chaos-")));
-  const [build, home] = [join(folder, "dist"), join(folder, "gangway")];
+  const [build, home, logs] = [join(folder, "dist"), join(folder, "gangway"), join(folder, "logs")];
   cpSync(join(ROOT, "dist"), build, { recursive: true });
   for (const name of ["node_modules", "package.json"]) symlinkSync(join(ROOT, name), join(folder, name));
   if (withoutFence) removeFence(build);
 
   const postgres = database === "postgres" ? await Postgres.create() : undefined;
   const address = await postgres?.database();
-  const agent = (kind: string) => ({ command: [process.execPath, join(ROOT, "chaos/agent.mjs"), kind] });
+  const agent = (kind: string) => ({
+    command: [process.execPath, join(ROOT, "chaos/agent.mjs"), kind, logs],
+    mounts: [`${logs}:rw`],
+  });
   const agents = { steers: agent("steers"), queues: agent("queues") };
-  mkdirSync(home);
-  const settings = { sandbox: "local", lease_seconds: LEASE_MS / 1000, database: address, agents };
+  const userHome = join(folder, "home");
+  for (const path of [home, logs, userHome]) mkdirSync(path);
+  const settings = { sandbox: "namespace", lease_seconds: LEASE_MS / 1000, idle_seconds: 3, database: address, agents };
   writeFileSync(join(home, "config.toml"), stringify(settings));
   const ledger = await Ledger.open(address ?? join(home, "ledger.db"));
   return {
     folder,
     cli: join(build, "cli.js"),
     host: [join(ROOT, "chaos/host.mjs"), join(build, "index.js")],
-    env: { PATH: "/usr/bin:/bin", HOME: home, GANGWAY_HOME: home },
+    env: {
+      PATH: `${dirname(which.sync("bwrap"))}:/usr/bin:/bin`,
+      HOME: userHome,
+      GANGWAY_HOME: home,
+      NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, "chaos/tripwire.cjs"))}`,
+    },
+    logs,
     ledger,
-    postgres,
+    outages: new Outages(postgres ?? join(home, "ledger.db")),
     async close() {
       await ledger.close();
       await postgres?.destroy();
@@ -73,6 +87,12 @@ export async function historyOf(ledger: Ledger, session: string): Promise<Ledger
     if (page.length === 0) return history;
     history.push(...page);
   }
+}
+
+/** Where a session's draft has its copy of the workspace, once there is one. */
+export async function draftFolderOf({ ledger }: Testbed, session: string, drafts: string): Promise<string | undefined> {
+  const { workspace = "", selection } = (await ledger.persist(() => ledger.session(session))) ?? {};
+  return selection?.draft && join(drafts, selection.draft.id, "files", workspace);
 }
 
 /** Cuts the epoch check out of the copy, to show that the test notices. */

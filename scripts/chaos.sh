@@ -5,4 +5,4 @@ cd "$(dirname "$0")/.."
 EXTRA_PACKAGES="initdb:postgresql" scripts/setup.sh
 node_modules/.bin/rolldown chaos/main.ts --platform node --external @photostructure/sqlite,pg,graphile-worker --no-codeSplitting \
   --logLevel warn --file .build/chaos.mjs >/dev/null
-exec scripts/offline.sh node .build/chaos.mjs "$@"
+exec scripts/offline.sh --not-root node .build/chaos.mjs "$@"
