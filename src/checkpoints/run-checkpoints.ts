@@ -12,7 +12,7 @@ import { FILES } from "./layout.ts";
 import { child, isBelow, toBytes } from "./names.ts";
 import { Objects } from "./objects.ts";
 import { closeSpan } from "./spans.ts";
-import { CheckpointStore } from "./store.ts";
+import { CheckpointStore, LockLost } from "./store.ts";
 import { type Taken, takeCheckpoint } from "./take.ts";
 import { tidyStore } from "./upkeep.ts";
 
@@ -38,6 +38,8 @@ export class RunCheckpoints {
     setting: Setting,
     private readonly run: CheckpointedRun,
     private readonly record: (event: EventBody) => void,
+    /** Whether this process still has the session. If not, the open span is its successor's. */
+    private readonly isCurrent: () => Promise<boolean>,
   ) {
     this.#store = CheckpointStore.of(setting, run.workspace);
   }
@@ -109,10 +111,14 @@ export class RunCheckpoints {
 
   #withHistory<T>(work: (objects: Objects, history: SessionHistory) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const store = this.#store;
-    return store.locked(
-      () => Objects.using(store, (objects) => work(objects, new SessionHistory(store, this.run.key))),
-      signal,
-    );
+    const fenced = async (): Promise<T> => {
+      if (!(await this.isCurrent())) throw new Error("another Gangway process has taken over the session");
+      return Objects.using(store, (objects) => work(objects, new SessionHistory(store, this.run.key)));
+    };
+    // All of it can be done again, as after a kill, by a process that was stopped for too long to keep the lock.
+    return store
+      .locked(fenced, signal)
+      .catch((error) => (error instanceof LockLost ? store.locked(fenced, signal) : Promise.reject(error)));
   }
 
   async #giveUp(error: unknown): Promise<undefined> {

@@ -15,6 +15,8 @@ import { trustedPath } from "../workspace/view.ts";
 
 const HEARTBEAT_MS = 1000;
 
+export class LockLost extends Refusal {}
+
 /** The checkpoints of one folder, for all its sessions: a bare git repository of Gangway's own, which has no refs. */
 export class CheckpointStore {
   readonly packs: string;
@@ -59,16 +61,16 @@ export class CheckpointStore {
       return await work();
     } finally {
       clearInterval(beat);
-      if (this.#isHolder) rmSync(lock, { force: true });
+      if (this.isHolder) rmSync(lock, { force: true });
     }
   }
 
   /** A process that was stopped for a while, as by Ctrl-Z, has lost the lock, and what it knows is out of date. */
   checkLock(): void {
-    if (!this.#isHolder) throw new Refusal("Another Gangway process has taken over this folder's checkpoints.");
+    if (!this.isHolder) throw new LockLost("Another Gangway process has taken over this folder's checkpoints.");
   }
 
-  get #isHolder(): boolean {
+  get isHolder(): boolean {
     return attempt(() => readFileSync(join(this.folder, "lock"), "utf8")) === thisProcess();
   }
 
@@ -80,6 +82,8 @@ export class CheckpointStore {
     this.checkLock();
     const draft = join(this.folder, "draft");
     writeFileSync(draft, data, { mode: 0o600, flush: syncs });
+    // A sync can take long.
+    if (syncs) this.checkLock();
     renameSync(draft, join(this.folder, name));
   }
 

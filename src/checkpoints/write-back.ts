@@ -108,21 +108,26 @@ class Writer {
     at: number | undefined,
   ): Promise<void> {
     const entry = parent.entry(baseName(path));
-    let now = fs.lstatSync(entry, { throwIfNoEntry: false });
+    const now = fs.lstatSync(entry, { throwIfNoEntry: false });
     // No checkpoint sees these, and they hold nothing.
-    if (!from && (now?.isFIFO() || now?.isSocket())) now = void fs.unlinkSync(entry);
+    if (!from && (now?.isFIFO() || now?.isSocket())) fs.unlinkSync(entry);
     // A warm agent's, which no checkpoint has.
     if (!from && isFolder(to) && baseName(path) === ".git" && now?.isDirectory() && isMountPoint(fs.readdirSync(entry)))
       return this.folder(path, undefined, to, undefined);
     const seen = (column: number): number | undefined => scanned?.stats[(at ?? Number.NaN) * ROW + column];
-    const isPlain = from && !isFolder(from) && !markOf(from);
-    const isAsSeen = isPlain
-      ? now?.ino === seen(INODE) && now?.size === seen(SIZE) && now?.mtimeMs === seen(MTIME)
-      : Boolean(from) === Boolean(now);
-    if (!isAsSeen)
-      throw new Refusal(
-        `${toText(inWorkspace(path))} has just been changed by something else. Run the command again, to finish.`,
-      );
+    const check = (had: TreeNode | undefined): void => {
+      this.objects.store.checkLock();
+      const found = fs.lstatSync(entry, { throwIfNoEntry: false });
+      const isAsSeen =
+        had && !isFolder(had) && !markOf(had)
+          ? found?.ino === seen(INODE) && found?.size === seen(SIZE) && found?.mtimeMs === seen(MTIME)
+          : Boolean(had) === Boolean(found);
+      if (!isAsSeen)
+        throw new Refusal(
+          `${toText(inWorkspace(path))} has just been changed by something else. Run the command again, to finish.`,
+        );
+    };
+    check(from);
 
     const inner = at === undefined ? undefined : scanned?.folders.get(at);
     if (isFolder(from)) await this.folder(path, from, isFolder(to) ? to : undefined, inner);
@@ -133,21 +138,23 @@ class Writer {
       fs.mkdirSync(entry, (to.mode & 0o777) | 0o700);
       own(parent, entry);
       await this.folder(path, undefined, to, undefined);
-    } else if (to) await this.#file(parent, path, to);
+    } else if (to) await this.#file(parent, path, to, () => check(isFolder(from) ? undefined : from));
   }
 
-  async #file(parent: PinnedFolder, path: string, node: TreeNode): Promise<void> {
+  /** A large file takes a while to write, so `check` comes once more just before it takes its place. */
+  async #file(parent: PinnedFolder, path: string, node: TreeNode, check: () => void): Promise<void> {
     const name = baseName(path);
     const [entry, draft, lock] = [parent.entry(name), parent.entry(DRAFT), parent.entry(`${name}.lock`)];
-    if (markOf(node))
+    const data = markOf(node) ? undefined : await this.objects.read(node.oid);
+    this.objects.store.checkLock();
+    if (!data)
       fs.copyFileSync(
         join(this.objects.store.borrowed, ...path.split("/").slice(-2)),
         draft,
         fs.constants.COPYFILE_EXCL | fs.constants.COPYFILE_FICLONE,
       );
-    else if (kindOf(node.mode) === LINK) fs.symlinkSync(await this.objects.read(node.oid), draft);
+    else if (kindOf(node.mode) === LINK) fs.symlinkSync(data, draft);
     else {
-      const data = await this.objects.read(node.oid);
       const handle = fs.openSync(draft, "wx", 0o600);
       try {
         fs.writeFileSync(handle, data);
@@ -158,17 +165,24 @@ class Writer {
       }
     }
     if (markOf(node) || kindOf(node.mode) === LINK) own(parent, draft);
-    if (!isInGit(path) || path.includes("/objects/")) return fs.renameSync(draft, entry);
+    const isLocked = isInGit(path) && !path.includes("/objects/");
+    const made = [draft];
     try {
-      takeLock(draft, lock);
-      fs.renameSync(lock, entry);
+      if (isLocked) {
+        takeLock(draft, lock);
+        made.unshift(lock);
+      }
+      check();
+      fs.renameSync(isLocked ? lock : draft, entry);
+      made.shift();
     } catch (error) {
       if (field(error, "code") !== "EEXIST") throw error;
       throw new Refusal(
         `Git is at work: ${toText(inWorkspace(path))}.lock exists. When it has gone, run the command again, to finish.`,
       );
     } finally {
-      fs.unlinkSync(draft);
+      // A process that has taken over has removed them, and may have its own there.
+      if (made.length > 0 && this.objects.store.isHolder) for (const one of made) fs.unlinkSync(one);
     }
   }
 }

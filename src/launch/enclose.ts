@@ -69,7 +69,12 @@ export async function enclose(
   const tier = tiers[selection.sandbox];
   const notice = (text: string): void => listener.record({ type: "notice", text });
   const hiding = new Hiding(context, admitted, notice);
-  const git = new LaunchGit(context, admitted, { id, folder, hidden: hiding.paths }, notice);
+  const git = new LaunchGit(
+    context,
+    admitted,
+    { id, folder, hidden: hiding.paths, isCurrent: () => listener.isCurrent() },
+    notice,
+  );
   await listener.launching({ id, session, holder: thisProcess(), tier: selection.sandbox });
   const broker = await startBroker(context, admitted, listener);
   // Nothing that makes the sandbox is given a real token.

@@ -3,17 +3,20 @@ import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod/mini";
 import { messageOf, Refusal } from "../core/failure.ts";
+import { textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { Locks } from "../core/locks.ts";
 import type { Mount } from "../core/selection.ts";
-import type { LaunchRecord } from "../ledger/ledger.ts";
+import type { LaunchRecord, SessionRecord } from "../ledger/ledger.ts";
 import { tiers } from "../sandbox/index.ts";
 import { pollUntil } from "../sandbox/processes.ts";
 import { realPath } from "../workspace/files.ts";
+import { findRepository } from "../workspace/git.ts";
 import { keep, readKept } from "../workspace/kept.ts";
 import { addedCommand } from "../workspace/private-git/added-commands.ts";
 import { entryAt, readFile, writeFile } from "../workspace/private-git/disk.ts";
 import { type Layout, layoutFor, layoutSchema, type Scope } from "../workspace/private-git/layout.ts";
+import { ownerOf, releaseAll } from "../workspace/private-git/locked-file.ts";
 import type { Surroundings } from "../workspace/private-git/private-folder.ts";
 import { PrivateGit } from "../workspace/private-git/private-git.ts";
 import { RepositorySearch } from "../workspace/private-git/search.ts";
@@ -22,6 +25,7 @@ import { watchUnheld } from "../workspace/private-git/watch.ts";
 import type { Admission } from "./admission/admission.ts";
 import { ownSecrets } from "./admission/carried.ts";
 import { type Context, hostFor } from "./context.ts";
+import { folderWorkedIn } from "./draft-place.ts";
 import { removeFolder, scratchFolder, sessionFolders } from "./homes.ts";
 import { isKnownDead, thisProcess } from "./this-process.ts";
 
@@ -48,7 +52,7 @@ export class LaunchGit {
   constructor(
     private readonly context: Context,
     private readonly admission: Admission,
-    private readonly launch: { id: string; folder: string; hidden: string[] },
+    private readonly launch: { id: string; folder: string; hidden: string[]; isCurrent(): Promise<boolean> },
     private readonly notice: (text: string) => void,
   ) {}
 
@@ -67,18 +71,22 @@ export class LaunchGit {
 
   /** All that must be done before the sandbox starts. */
   async prepare(home: string): Promise<void> {
-    const { workspace, wanted, mounts, selection, hostPath, realHome, files } = this.admission;
+    if (!this.admission.realHome) this.#home = home;
+    this.#writeSettings();
+    const around = this.#surroundings();
+    await alone(around, () => this.#prepare(around));
+  }
+
+  async #prepare(around: Surroundings): Promise<void> {
+    const { workspace, wanted, mounts, selection, files } = this.admission;
     const { id, folder, hidden } = this.launch;
     const { isolated, copiesFiles: onCopies = false } = tiers[selection.sandbox];
-    if (!realHome) this.#home = home;
-    this.#writeSettings();
-    const around = surroundings(this.context, folder, hostPath, this.notice);
     for (const text of [readKept(join(folder, NOTICES)) ?? []].flat()) this.notice(String(text));
     rmSync(join(folder, NOTICES), { force: true });
     // Only a machine that cannot see this folder forgets a launch whose work is still in it.
-    const left = recordSchema.safeParse(readKept(join(folder, RECORD))).data;
-    const isLate = left && !left.isOver && !(await this.context.ledger.launches()).some((one) => one.id === left.id);
-    await finish({ ...around, isLate }, undefined, true);
+    const left = recordIn(around);
+    if (left && (await around.isLate())) throw new Error("Another Gangway process has taken over the session.");
+    if (left) await finish({ ...around, isLate: () => isForgotten(this.context, left.id) }, left.id, true);
     // A script of Gangway's own has no agent.
     if (!isolated || wanted.isScript) return;
     const { userHome } = around;
@@ -120,14 +128,12 @@ export class LaunchGit {
   async follow(): Promise<void> {
     const onCopies = tiers[this.admission.selection.sandbox].copiesFiles === true;
     this.#writeSettings();
-    await locks.hold(this.launch.id, async () => {
-      if (await this.#bringBack()) await this.#git?.follow(this.launch.hidden, !onCopies);
-    });
+    await this.#whileOurs(async (git) => (await this.#bringBack(git)) && git.follow(this.launch.hidden, !onCopies));
   }
 
   /** For an agent that stays. */
-  bringBack(): Promise<boolean> {
-    return locks.hold(this.launch.id, () => this.#bringBack());
+  bringBack(): Promise<void> {
+    return this.#whileOurs((git) => this.#bringBack(git));
   }
 
   /** What the agent has added that git would obey in this folder, or why that cannot be told. */
@@ -173,15 +179,32 @@ export class LaunchGit {
       const git = this.#git;
       this.#git = undefined;
       this.#endWatch?.();
-      const around = git && surroundings(this.context, this.launch.folder, this.admission.hostPath, this.notice);
+      const around = git && this.#surroundings();
       if (around && !entryAt(around.store)) await git.release();
-      return !around || finish(around, this.launch.id, false, git);
+      return !around || alone(around, () => finish(around, this.launch.id, false, git));
     });
   }
 
-  async #bringBack(): Promise<boolean> {
+  #surroundings(): Surroundings {
+    const { context, launch } = this;
+    // The fleet also forgets the launches of a worker that was only slow, and still has its sessions.
+    const isLate = async (): Promise<boolean> => (await isForgotten(context, launch.id)) && !(await launch.isCurrent());
+    return surroundings(context, launch.folder, this.admission.hostPath, { notice: this.notice, isLate });
+  }
+
+  /** A process that has taken the session over on this machine has its own private folders in the same place. */
+  #whileOurs(work: (git: PrivateGit) => Promise<unknown>): Promise<void> {
+    return locks.hold(this.launch.id, async () => {
+      const git = this.#git;
+      if (!git) return;
+      const around = this.#surroundings();
+      await alone(around, async () => recordIn(around)?.id === this.launch.id && work(git));
+    });
+  }
+
+  async #bringBack(git: PrivateGit): Promise<boolean> {
     try {
-      await this.#git?.bringBack(false);
+      await git.bringBack(false);
       this.#hasFailed = false;
     } catch (error) {
       if (!this.#hasFailed) this.notice(notBack(error));
@@ -212,18 +235,40 @@ export async function reapGit(context: Context, { id, session }: LaunchRecord): 
     const file = join(folder, NOTICES);
     const notice = (text: string): void =>
       keep(file, [...new Set([readKept(file) ?? [], text].flat())].slice(-LIMITS.explanations));
-    if (!(await finish(surroundings(context, folder, hostFor(context).env.PATH ?? "", notice), id, false)))
-      isDone = false;
+    const isLate = (): Promise<boolean> => isForgotten(context, id);
+    const around = surroundings(context, folder, hostFor(context).env.PATH ?? "", { notice, isLate });
+    if (!(await alone(around, () => finish(around, id, false)))) isDone = false;
   }
   if (isDone) await removeFolder(scratch);
   return isDone;
+}
+
+/** For whoever takes a session from a holder that may have been lost, on any machine, in the middle of a bring-back. */
+export function releaseGitLocks(context: Context, session: SessionRecord): void {
+  try {
+    const { folder } = findRepository(folderWorkedIn(context, session), context.folders.userHome) ?? {};
+    if (folder) releaseAll(folder, ownerOf(session.key));
+  } catch {
+    // Git names a lock that stays.
+  }
+}
+
+/** Whoever takes a session over removes its launches from the ledger, and only then looks at its files. */
+async function isForgotten({ ledger }: Context, launch: string): Promise<boolean> {
+  const has = ledger.persist(() => ledger.hasLaunch(launch));
+  // With SQLite there is no other machine, and the work must come back even if the ledger has been deleted.
+  return !(await (ledger.queue ? has : has.catch(() => true)));
+}
+
+function recordIn({ session }: Surroundings): z.infer<typeof recordSchema> | undefined {
+  return recordSchema.safeParse(readKept(join(session, RECORD))).data;
 }
 
 function surroundings(
   { folders }: Context,
   folder: string,
   PATH: string,
-  notice: (text: string) => void,
+  given: Pick<Surroundings, "notice" | "isLate">,
 ): Surroundings {
   const session = realPath(folder) ?? folder;
   return {
@@ -231,7 +276,7 @@ function surroundings(
     store: join(session, STORE),
     PATH,
     userHome: realPath(folders.userHome) ?? folders.userHome,
-    notice,
+    ...given,
   };
 }
 
@@ -239,52 +284,48 @@ function notBack(error: unknown): string {
   return `The agent's git work has not all come back to ${messageOf(error)}. Gangway keeps it, and tries again.`;
 }
 
-/** Ends the launch `id`, or any. At the `last` try, what cannot come back is moved out of the next launch's way. */
-async function finish(
-  around: Surroundings,
-  id: string | undefined,
-  isLast: boolean,
-  live?: PrivateGit,
-): Promise<boolean> {
-  const file = join(around.session, RECORD);
-  if (!entryAt(file)) return true;
-  return alone(join(around.session, `${STORE}.lock`), async () => {
-    const record = recordSchema.safeParse(readKept(file)).data;
-    if (!record || record.isOver || (id && record.id !== id)) return true;
-    const git = live ?? new PrivateGit(record.layout, around);
+/** Ends the launch `id`. At the `last` try, what cannot come back is moved out of the next launch's way. */
+async function finish(around: Surroundings, id: string, isLast: boolean, live?: PrivateGit): Promise<boolean> {
+  const record = recordIn(around);
+  if (record?.id !== id || record.isOver) return true;
+  const git = live ?? new PrivateGit(record.layout, around);
+  try {
+    await git.bringBack(true).finally(() => git.release());
+  } catch (error) {
+    if (!isLast) around.notice(notBack(error));
+    else
+      around.notice(
+        `The agent's earlier git work cannot come back to ${messageOf(error)}. It is in ${git.retire(String(Date.now()))}.`,
+      );
+    return isLast;
+  }
+  // A volume may hold more, which comes back at the next start and needs the same base.
+  if (record.onCopies) keep(join(around.session, RECORD), { ...record, isOver: true });
+  else {
+    const old = git.retire("old");
     try {
-      await git.bringBack(true).finally(() => git.release());
-    } catch (error) {
-      if (!isLast) around.notice(notBack(error));
-      else
-        around.notice(
-          `The agent's earlier git work cannot come back to ${messageOf(error)}. It is in ${git.retire(String(Date.now()))}.`,
-        );
-      return isLast;
+      rmSync(old, { recursive: true, force: true });
+    } catch {
+      await removeFolder(old).catch(() => {});
     }
-    // A volume may hold more, which comes back at the next start and needs the same base.
-    if (record.onCopies) keep(file, { ...record, isOver: true });
-    else {
-      const old = git.retire("old");
-      try {
-        rmSync(old, { recursive: true, force: true });
-      } catch {
-        await removeFolder(old).catch(() => {});
-      }
-    }
-    return true;
-  });
+  }
+  return true;
 }
 
-/** Two processes can both come upon what a third has left. The lock is a link that names its holder. */
-function alone<T>(lock: string, work: () => Promise<T>): Promise<T> {
+/**
+ * Two processes can both come upon what a third has left, and one that has lost the session may still be at work. The
+ * lock is a link that names its holder.
+ */
+function alone<T>({ session }: Surroundings, work: () => Promise<T>): Promise<T> {
+  const lock = join(session, `${STORE}.lock`);
   const take = (): boolean => {
     try {
       if (entryAt(lock) && isKnownDead(readlinkSync(lock))) rmSync(lock);
       symlinkSync(thisProcess(), lock);
       return true;
-    } catch {
-      return false;
+    } catch (error) {
+      // Where no lock can be made, as in a folder that has gone or on a full disk, waiting would not help.
+      return textAt(error, "code") !== "EEXIST" && textAt(error, "syscall") === "symlink";
     }
   };
   return locks.hold(lock, async () => {

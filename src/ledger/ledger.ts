@@ -264,6 +264,10 @@ export class Ledger {
     return (await selectLaunches(this.db, { session })).rows;
   }
 
+  async hasLaunch(id: string): Promise<boolean> {
+    return (await this.db.selectFrom("launches").select("id").where("id", "=", id).executeTakeFirst()) !== undefined;
+  }
+
   /** For a process that belongs to no session. Any other is added under its session's claim. */
   async addLaunch(launch: LaunchRecord): Promise<void> {
     await this.db.insertInto("launches").values(launch).execute();

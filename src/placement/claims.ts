@@ -5,7 +5,7 @@ import { toFailure } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { TierId } from "../core/selection.ts";
 import { type Context, hostFor } from "../launch/context.ts";
-import { reapGit } from "../launch/launch-git.ts";
+import { reapGit, releaseGitLocks } from "../launch/launch-git.ts";
 import { isKnownDead, thisProcess } from "../launch/this-process.ts";
 import type { Claim, LaunchRecord, SessionRecord } from "../ledger/ledger.ts";
 import type { Holding, OpenRun, Ticket } from "../ledger/work.ts";
@@ -81,7 +81,10 @@ async function takeOver(
     for (const other of others) await reap(context, other).catch((error) => own && Promise.reject(error));
     await ledger.renew(claim, config.leaseMs);
   }
-  if (record.holder !== null) await ledger.commands.removeEarlier(claim);
+  if (record.holder !== null) {
+    await ledger.commands.removeEarlier(claim);
+    releaseGitLocks(context, record);
+  }
   const open = run && { ...run, tickets: await ledger.work.tickets({ session: name }) };
   const held = { claim, record, open };
   return open && (await settle(context, held, open)) ? { claim, record } : held;
@@ -126,7 +129,10 @@ async function lastChanges(
   { id }: LeftRun,
 ): Promise<EventBody[]> {
   const events: EventBody[] = [];
-  const checkpoints = new RunCheckpoints(context, { id, key, workspace, selection }, (event) => events.push(event));
+  const isCurrent = async (): Promise<boolean> =>
+    (await context.ledger.persist(() => context.ledger.session(claim.session)))?.epoch === claim.epoch;
+  const run = { id, key, workspace, selection };
+  const checkpoints = new RunCheckpoints(context, run, (event) => events.push(event), isCurrent);
   if (!checkpoints.hasBegun) return [];
   await context.ledger.renew(claim, context.config.leaseMs + LIMITS.checkpointMs);
   const changes = await checkpoints.end();

@@ -147,7 +147,9 @@ export class LiveSession {
     const { record } = this.#recorder;
     const checkpointed = { ...request.wanted, id: run.id, key: journal.claim?.key ?? "" };
     if (RunCheckpoints.areOn(context, checkpointed.selection))
-      current.checkpoints = new RunCheckpoints(context, checkpointed, record);
+      current.checkpoints = new RunCheckpoints(context, checkpointed, record, () =>
+        context.ledger.persist(() => journal.isCurrent()),
+      );
     const attempts = new Attempts(run, {
       checkpoints: current.checkpoints,
       ...{ ...given, context, journal, inbox, approvals, supervisor, admission, record },

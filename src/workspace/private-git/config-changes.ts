@@ -62,7 +62,7 @@ export async function bringConfig(
   }
   if (taken.length === 0) return;
 
-  await changeLocked(join(target.folder, name), target.owner, async (file) => {
+  await changeLocked(join(target.folder, name), target, async (file) => {
     const all = parseConfig(file?.bytes.toString() ?? "").settings;
     const [users, shown] = [byKey(all), byKey(all.flatMap((one) => withoutSecrets(one) ?? []))];
     // The agent knows an address without its login, which a renamed remote must keep.

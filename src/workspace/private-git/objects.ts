@@ -50,7 +50,7 @@ export async function bringObjects(
   const tips = [...user.refs.values(), ...user.trees.flatMap((tree) => user.commit(tree) ?? [])];
   const had = await typesOf([...tips.filter((oid) => OID.test(oid)), ...cuts], true);
   const changeShallow = (change: (oids: string[]) => string[]): Promise<void> =>
-    changeLocked(join(target.folder, "shallow"), target.owner, async (now) => ({
+    changeLocked(join(target.folder, "shallow"), target, async (now) => ({
       bytes: Buffer.from(lines(new Set(change(now?.bytes.toString().split("\n").filter(Boolean) ?? [])))),
     }));
   // A cut in history that the user has would let the next gc delete the rest.

@@ -18,6 +18,8 @@ export interface GitCall {
   /** Text, or a descriptor. */
   input?: string | Buffer | number;
   output?: number;
+  /** Comes once git has started. If it rejects, git gets no input. */
+  beforeInput?: () => Promise<void>;
 }
 
 /** Runs git's plumbing in an empty repository of our own, which has no config, hooks or attributes of anyone's. */
@@ -46,7 +48,7 @@ export class Plumbing {
   }
 
   /** Gives the output with a character for each byte, so that a name can go back to git as it came. */
-  async run(args: string[], { env, input = "", output }: GitCall = {}): Promise<string> {
+  async run(args: string[], { env, input = "", output, beforeInput }: GitCall = {}): Promise<string> {
     const own = { GIT_DIR: this.path(), GIT_CONFIG_NOSYSTEM: "1", GIT_LITERAL_PATHSPECS: "1", LC_ALL: "C" };
     const child = spawn("git", [...[...RUNS_NOTHING, DURABLE].flatMap((one) => ["-c", one]), ...args], {
       cwd: env?.GIT_WORK_TREE ?? this.path("tree"),
@@ -64,8 +66,16 @@ export class Plumbing {
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
       said = (said + text).slice(-LIMITS.errorTextChars);
     });
-    child.stdin?.on("error", () => {}).end(input);
-    const [code] = await once(child, "close");
+    const stdin = child.stdin?.on("error", () => {});
+    const feed = async (): Promise<void> => {
+      try {
+        if (beforeInput) await beforeInput();
+        stdin?.write(input);
+      } finally {
+        stdin?.end();
+      }
+    };
+    const [[code]] = await Promise.all([once(child, "close"), feed()]);
     if (code === 0 && printed.length < LIMITS.gitOutputBytes) return printed;
     const command = args.find((word) => /^[a-z][a-z-]*$/.test(word));
     throw new Error(`git ${command}: ${said.trim().replace(/\s+/g, " ") || "it was stopped"}`);

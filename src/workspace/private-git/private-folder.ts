@@ -12,6 +12,7 @@ import { digestOf, entryAt, type Files, makeFolder, readFiles, removeFile, stamp
 import { trackedIn } from "./index-file.ts";
 import { KeptObjects } from "./kept-objects.ts";
 import { type GitFolder, modulesIn } from "./layout.ts";
+import { ownerOf } from "./locked-file.ts";
 import { quotedPath } from "./objects.ts";
 import { lines, Plumbing } from "./plumbing.ts";
 import { carriedConfig } from "./settings.ts";
@@ -28,8 +29,8 @@ export interface Surroundings {
   PATH: string;
   userHome: string;
   notice(text: string): void;
-  /** The session has gone on elsewhere since the agent worked. */
-  isLate?: boolean;
+  /** Whether the session has gone on elsewhere since the agent worked. That can come to be at any moment. */
+  isLate(): Promise<boolean>;
 }
 
 /** What an agent has in place of one git folder of the user's. */
@@ -151,16 +152,21 @@ export class PrivateFolder {
     const stamp = stampOf(this.own, isFollowed);
     if (!base || stamp === this.#settled) return;
     const { folder, trees } = this.repository;
-    const { session, notice, isLate } = this.around;
+    const { session, notice } = this.around;
     const agent = contentsOf(this.own);
     mkdirSync(this.place, { recursive: true });
     const git = this.#plumbing(base.trees.length > 0 ? base : agent);
     const notices = new Set<string>();
-    const target = new UsersFolder(folder, git, session, digestOf(session).slice(0, 8), (text) => notices.add(text));
-    const source = { own: this.own, kept: this.#kept, base, agent, trees, isWritable, isLate };
+    const source = { own: this.own, kept: this.#kept, base, agent, trees, isWritable, isLate: false };
+    // The next try then puts the work aside.
+    const fence = async (): Promise<void> => {
+      if (!source.isLate && (await this.around.isLate())) throw new RefMoved("the session has gone on elsewhere");
+    };
+    const target = new UsersFolder(folder, git, session, ownerOf(session), (text) => notices.add(text), fence);
     try {
       for (let tries = 1; ; tries++) {
         try {
+          source.isLate = await this.around.isLate();
           await bringBack(target, source).finally(() => git.close());
           break;
         } catch (error) {

@@ -115,7 +115,7 @@ export async function bringStaged(
   const below = (folder: string, name: string): Buffer =>
     Buffer.concat([Buffer.from(`${folder}/`), Buffer.from(name, "latin1")]);
   const lost = new Set<string>();
-  await changeLocked(join(target.folder, tree, "index"), target.owner, async (now) => {
+  await changeLocked(join(target.folder, tree, "index"), target, async (now) => {
     const copy = new IndexCopy(git, join(target.folder, "objects"), user, tree, now);
     const users = await copy.entries();
     const taken = [...changes].flatMap(([name, change]) => {

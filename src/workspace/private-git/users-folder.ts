@@ -15,7 +15,7 @@ const MESSAGE = "gangway: from the agent";
 const COMMITTER = { GIT_COMMITTER_NAME: "Gangway", GIT_COMMITTER_EMAIL: "gangway@localhost" };
 const HAS_MOVED = /but expected|already exists|unable to resolve reference/;
 
-/** The user or another session has moved a ref since it was read. */
+/** The user or another session has moved a ref since it was read, or the session has gone on elsewhere. */
 export class RefMoved extends Error {}
 
 export function noteMoves(sessionFolder: string, noted: string[]): void {
@@ -34,6 +34,8 @@ export class UsersFolder {
     /** Names this session in the drafts of files. */
     readonly owner: string,
     readonly notice: (text: string) => void,
+    /** Comes just before each change. It rejects if that may no longer be made. */
+    readonly fence: () => Promise<void>,
   ) {}
 
   get hasReftable(): boolean {
@@ -46,10 +48,12 @@ export class UsersFolder {
   }
 
   /** Runs one of git's commands for refs in the user's folder. */
-  onRefs(tree: string, args: string[], input?: string): Promise<string> {
+  async onRefs(tree: string, args: string[], input?: string): Promise<string> {
     this.isChanged = true;
     const env = { GIT_DIR: join(this.folder, tree), GIT_WORK_TREE: this.git.path("tree"), ...COMMITTER };
-    return this.git.run([...WAITS.flatMap((one) => ["-c", one]), ...args], { env, input });
+    if (input === undefined) await this.fence();
+    const beforeInput = input === undefined ? undefined : this.fence;
+    return this.git.run([...WAITS.flatMap((one) => ["-c", one]), ...args], { env, input, beforeInput });
   }
 
   /** Moves all of these refs or none, each only if it is still at `from`. An absent value is an absent ref. */

@@ -1,0 +1,109 @@
+// A process that is stopped in the middle of its work, as by Ctrl-Z, while the user and other processes go on.
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { type Place, Tripwires } from "../../chaos/tripwires.ts";
+import { developer, inShell } from "../support/folders.ts";
+import { CLI, ROOT, type World } from "../support/world.ts";
+
+const COMMIT = inShell("echo n >n; git add n; git commit -qm lost n");
+
+/** Starts a command that can be held at a place in its work. */
+function holdable(world: World, ...args: string[]) {
+  const wires = new Tripwires(join(world.root, "tripwires"));
+  onTestFinished(() => wires.close());
+  const command = world.spawn(process.execPath, ["--require", join(ROOT, "chaos/tripwire.cjs"), CLI, ...args], {
+    env: wires.env,
+  });
+  command.child.stdin.end();
+  const heldAt = async (place: Place, nth = 1) => {
+    const trip = await wires.set(place, nth, AbortSignal.timeout(60_000));
+    if (!trip) throw new Error(`It did not come to that place. ${command.stderr}`);
+    return trip;
+  };
+  return { command, heldAt };
+}
+
+/** As if its holder had slept for that long. */
+const ageLock = (world: World) => `touch -c -d '1 minute ago' ${world.data}/checkpoints/*/lock`;
+
+describe("an undo", () => {
+  test.each(["echo agent >>notes", "rm notes"])("of %s keeps what is saved while it writes that file", async (line) => {
+    const { world, work, user } = developer();
+    user("seq 9 >notes");
+    await work(line);
+    const { command, heldAt } = holdable(world, "undo");
+    const trip = await heldAt("writing files");
+    user("{ echo mine; cat notes 2>/dev/null || true; } >../new; cat ../new >notes");
+    trip.release();
+    expect((await command.done).stderr).toContain("has just been changed");
+    expect((await world.gangway("undo")).code).toBe(0);
+    expect(user("head -n 1 notes; grep -c agent notes || true; ls -A | grep -c gangway || true")).toBe("mine\n0\n0\n");
+  });
+
+  test("that wakes after another has finished it, and that has been redone, changes nothing", async () => {
+    const { world, work, user, state } = developer();
+    user("echo 1 >one; echo 2 >two");
+    await work("rm one two");
+    const after = state();
+    const { command, heldAt } = holdable(world, "undo");
+    const trip = await heldAt("writing files", 3);
+    user(ageLock(world));
+    for (const verb of ["undo", "redo"]) expect((await world.gangway(verb)).code).toBe(0);
+    trip.release();
+    expect([(await command.done).code, state()]).toEqual([2, after]);
+  });
+});
+
+describe("a holder that wakes after it was replaced", () => {
+  /** It is held once its agent has committed, and has been let go on. */
+  async function replaced(place: Place, isThere: (user: (script: string) => string) => boolean = () => true) {
+    const made = developer({ sandbox: "namespace", lease_seconds: 1 });
+    const { world, user, state } = made;
+    const before = state();
+    const waits = `say("done"); while (!fs.existsSync("go")) await new Promise((next) => setTimeout(next, 10)); fs.rmSync("go")`;
+    const { command, heldAt } = holdable(world, "run", "fake", `${COMMIT}; ${waits}`, "--session", "s");
+    await command.shows("done");
+    let next = heldAt(place);
+    user("touch go");
+    while ((await next) && !isThere(user)) {
+      const trip = await next;
+      next = heldAt(place);
+      trip.release();
+    }
+    const trip = await next;
+    const wake = () => {
+      trip.release();
+      return command.done;
+    };
+    return { ...made, before, wake };
+  }
+
+  const isMovingRefs = (user: (script: string) => string) => user("grep -ls 'update-re[f].-m' /proc/[0-9]*/cmdline || true") !== "";
+  const hasIndexLock = (user: (script: string) => string) => user("ls .git").includes("index.lock");
+
+  test.each([
+    ["a ref", isMovingRefs],
+    ["the index", hasIndexLock],
+  ])("on another machine, just as it changes %s, puts its commit aside", async (_, isThere) => {
+    const { world, user, wake } = await replaced("bringing back", isThere);
+    // That machine has the ledger and the workspace, but not the session's folder.
+    user(`mv ${world.data}/sessions ../apart`);
+    await expect.poll(async () => (await world.gangway("undo")).code).toBe(0);
+    const look = () => user("git ls-files n; git log --format=%s; ls .git | grep -c lock || true");
+    const undone = look();
+    user(`mv ../apart ${world.data}/sessions`);
+    expect([(await wake()).code, look()]).toEqual([1, undone]);
+    expect(undone).toMatch(/^(lost\n)?first\n0\n$/);
+    expect(user("git log -1 --format=%s --branches")).toBe("lost\n");
+  });
+
+  test("in its last checkpoint leaves the run undoable", async () => {
+    const { world, user, state, before, wake } = await replaced("checkpoint");
+    user(ageLock(world));
+    await expect
+      .poll(async () => (await world.gangway("log", "s", "--json")).stdout + (await world.gangway("diff")).stdout)
+      .toContain("indeterminate");
+    await wake();
+    expect([(await world.gangway("undo")).stderr, state()]).toEqual(["", before]);
+  });
+});
