@@ -78,7 +78,7 @@ describe("a holder that wakes after it was replaced", () => {
     return { ...made, before, wake };
   }
 
-  const isMovingRefs = (user: (script: string) => string) => user("grep -ls 'update-re[f].-m' /proc/[0-9]*/cmdline || true") !== "";
+  const isMovingRefs = (user: (script: string) => string) => user("grep -ls 'update-re[f]' /proc/[0-9]*/cmdline || true") !== "";
   const hasIndexLock = (user: (script: string) => string) => user("ls .git").includes("index.lock");
 
   test.each([
