@@ -1,10 +1,10 @@
-import { LRUCache } from "lru-cache";
 import type { AgentListener } from "../agent/agent.ts";
 import type { AgentRow } from "../catalog/row.ts";
 import type { ToolCall } from "../core/events.ts";
 import { present } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Site } from "../core/policy.ts";
+import { recentMap } from "../core/recent.ts";
 import { type Rule, restricts } from "../core/rules.ts";
 import { commandOf, isFinished, labelOf } from "../core/tool-call.ts";
 
@@ -13,7 +13,7 @@ import { commandOf, isFinished, labelOf } from "../core/tool-call.ts";
  * has put only into words, and tells of a call that a rule denies and that the agent never asked about.
  */
 export function watchingCalls(row: AgentRow, site: Site, rules: () => Rule[], listener: AgentListener): AgentListener {
-  const asked = new LRUCache<string, true>({ max: LIMITS.openToolCalls });
+  const asked = recentMap<true>(LIMITS.openToolCalls);
   const read = (call: ToolCall): ToolCall => ({ ...call, ...present({ rawInput: row.quirks?.inputOf?.(call) }) });
   const check = async (call: ToolCall): Promise<void> => {
     // For a notice, the title is evidence enough.

@@ -15,12 +15,12 @@ export class GroupCommit<Item, Result> {
   #round: Promise<void> | undefined;
 
   /** `write` gives a result for each item, in their order. */
-  constructor(private readonly write: (items: Item[]) => Promise<Result[]>) {}
+  constructor(private readonly write: (items: Item[], isCrowded: boolean) => Promise<Result[]>) {}
 
   add(item: Item): Promise<Result> {
     const done = deferred<Result>();
     this.#waiting.push({ item, done });
-    if (!this.#isDue) setImmediate(() => this.#flush());
+    if (!this.#isDue) this.#flushSoon();
     this.#isDue = true;
     return done.promise;
   }
@@ -36,17 +36,27 @@ export class GroupCommit<Item, Result> {
     return this.#round;
   }
 
+  /** One who writes between two rounds joins the next, and so costs no commit. */
+  #flushSoon(): void {
+    const flush = (): unknown => setImmediate(() => this.#flush());
+    if (this.#round) void this.#round.then(flush);
+    else flush();
+  }
+
   async #flush(): Promise<void> {
     const group = this.#waiting;
     if (group.length >= CROWD) this.#crowdedAt = performance.now();
     this.#waiting = [];
     try {
-      for (const [at, result] of (await this.write(group.map(({ item }) => item))).entries())
-        group[at]?.done.resolve(result);
+      const results = await this.write(
+        group.map(({ item }) => item),
+        group.length >= CROWD,
+      );
+      for (const [at, result] of results.entries()) group[at]?.done.resolve(result);
     } catch (error) {
       for (const { done } of group) done.reject(error);
     }
     this.#isDue = this.#waiting.length > 0;
-    if (this.#isDue) setImmediate(() => this.#flush());
+    if (this.#isDue) this.#flushSoon();
   }
 }

@@ -97,7 +97,10 @@ export class Ledger {
     this.workers = new Workers(db, this.now);
     const writePieces = pieceWriter(store.unsynced, mark);
     this.#probe = new WriteProbe(db);
-    this.#pieces = new GroupCommit((group) => this.#write(() => writePieces(group)));
+    this.#pieces = new GroupCommit((group, isCrowded) => {
+      if (isCrowded) store.expectMany?.();
+      return this.#write(() => writePieces(group));
+    });
   }
 
   /** Opens a SQLite file, or a PostgreSQL database by its address. */

@@ -136,6 +136,8 @@ export interface Store {
   compact?(): Promise<void>;
   /** Changes when another connection has committed. */
   foreignVersion?(): Promise<number | undefined>;
+  /** Says that many sessions are streaming now. */
+  expectMany?(): void;
   /** Frees the space that was set aside so that deleting works on a full disk. */
   makeRoom?(): void;
   /** Whether the connection broke, so that another try may succeed. */

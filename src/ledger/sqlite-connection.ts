@@ -12,6 +12,14 @@ import type { SqliteFiles } from "./sqlite-files.ts";
 /** More than a busy server uses: a statement that is dropped keeps its memory until the collector comes. */
 const CACHED_STATEMENTS = 500;
 
+/**
+ * A checkpoint holds up the only thread while the log and the file are synced. With many streams it comes less often,
+ * and finds most of the log on disk already, because that is synced sooner, on another thread.
+ */
+const CALM = { checkpointPages: 1000, syncMs: LIMITS.ledgerSyncMs };
+const CROWDED = { checkpointPages: 8000, syncMs: 100 };
+const CALM_AFTER_MS = 2000;
+
 /** SQLite's `synchronous`. With `full`, a commit and all before it are on disk before any reader can see it. */
 export type Sync = "full" | "normal";
 
@@ -55,6 +63,8 @@ export class SqliteConnection {
   readonly #users = new Turns();
   readonly #writers = new Turns();
   #sync: Sync | undefined;
+  #pace = CALM;
+  #crowdedAt = -Infinity;
 
   constructor(
     private readonly database: DatabaseSyncInstance,
@@ -76,7 +86,7 @@ export class SqliteConnection {
       commit: async () => {
         database.exec("commit");
         files.check();
-        if (sync === "normal") files.syncSoon();
+        if (sync === "normal") files.syncSoon(this.#pace.syncMs);
         leave();
       },
       rollback: async () => {
@@ -86,6 +96,10 @@ export class SqliteConnection {
         if (isOpen) database.exec("rollback");
       },
     };
+  }
+
+  expectMany(): void {
+    this.#crowdedAt = performance.now();
   }
 
   /** For work outside any transaction. */
@@ -135,6 +149,9 @@ export class SqliteConnection {
         this.files.checkOften();
         if (sync !== this.#sync) this.database.exec(`pragma synchronous = ${sync}`);
         this.#sync = sync;
+        const pace = since - this.#crowdedAt < CALM_AFTER_MS ? CROWDED : CALM;
+        if (pace !== this.#pace) this.database.exec(`pragma wal_autocheckpoint = ${pace.checkpointPages}`);
+        this.#pace = pace;
         // A deferred transaction that reads first fails if another process has written since.
         this.database.exec("begin immediate");
       } catch (error) {

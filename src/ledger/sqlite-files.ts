@@ -2,7 +2,6 @@ import { closeSync, fsyncSync, mkdirSync, openSync, realpathSync, statSync } fro
 import { open } from "node:fs/promises";
 import { dirname } from "node:path";
 import { textAt } from "../core/json.ts";
-import { LIMITS } from "../core/limits.ts";
 import { LedgerGone } from "./writing.ts";
 
 const CHECK_MS = 5;
@@ -53,14 +52,14 @@ export class SqliteFiles {
   }
 
   /** After a commit that has not waited for the disk. The log has no locks, so it is safe to open and close. */
-  syncSoon(): void {
+  syncSoon(withinMs: number): void {
     const sync = async (): Promise<void> => {
       this.#lateSync = undefined;
       const log = await open(this.#log);
       await log.datasync().finally(() => log.close());
     };
     // A disk that fails also fails the next commit that waits for it.
-    this.#lateSync ??= setTimeout(() => sync().catch(() => {}), LIMITS.ledgerSyncMs).unref();
+    this.#lateSync ??= setTimeout(() => sync().catch(() => {}), withinMs).unref();
   }
 }
 

@@ -33,6 +33,7 @@ export async function openSqlite(file: string): Promise<Store> {
     // Every transaction here begins with the write lock.
     lock: async () => {},
     foreignVersion: () => connection.pragma("data_version"),
+    expectMany: () => connection.expectMany(),
     makeRoom: () => reserve.release(),
     compact: () => compact(connection, database),
   };

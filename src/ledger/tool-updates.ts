@@ -3,6 +3,7 @@ import type { Kysely } from "kysely";
 import { LRUCache } from "lru-cache";
 import type { LedgerEvent, ToolCall } from "../core/events.ts";
 import { LIMITS } from "../core/limits.ts";
+import { recentMap } from "../core/recent.ts";
 import { isFinished } from "../core/tool-call.ts";
 import type { Draft } from "./draft.ts";
 import { type Tables, toEvent } from "./tables.ts";
@@ -24,7 +25,7 @@ interface Chain {
 
 /** Stores one holder's tool updates as changes, and whole again once those add up to the call's own size. */
 export class ToolUpdates {
-  readonly #chains = new LRUCache<string, Chain>({ max: LIMITS.openToolCalls });
+  readonly #chains = recentMap<Chain>(LIMITS.openToolCalls);
   readonly #finished = new LRUCache<string, true>({
     max: FINISHED_KEPT,
     dispose: (_, id) => this.#chains.delete(id),

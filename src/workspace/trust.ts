@@ -1,11 +1,15 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { LRUCache } from "lru-cache";
 import type { Environment } from "../core/selection.ts";
 import { readSmall } from "./files.ts";
 import type { SessionHome } from "./home.ts";
 
 export const BUNDLE_FILE = ".gangway/ca-bundle.pem";
 const EXTRA_FILE = ".gangway/ca-extra.pem";
+const KNOWN_CHARS = 2 ** 21;
+/** Each of a server's sessions keeps the user's certificates, which can be all of the system's. They share these. */
+const known = new LRUCache<string, string>({ maxSize: KNOWN_CHARS, sizeCalculation: ({ length }) => length });
 /** Debian and Alpine, Fedora, SUSE, macOS. */
 const SYSTEM_BUNDLES = [
   "/etc/ssl/certs/ca-certificates.crt",
@@ -52,5 +56,10 @@ export function certificatesAt(file: string | undefined, hidden: string[] = []):
 
 /** Only these, because such a text may also hold a private key. */
 export function certificatesIn(text: string): string[] {
-  return text.match(CERTIFICATE) ?? [];
+  return (text.match(CERTIFICATE) ?? []).map((found) => {
+    // A copy, because a part of a string keeps the whole of it in memory.
+    const certificate = known.get(found) ?? structuredClone(found);
+    known.set(certificate, certificate);
+    return certificate;
+  });
 }

@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { addAbortListener, once } from "node:events";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Context, Hono } from "hono";
@@ -88,10 +88,14 @@ export async function stream(call: Call, { signal, frames, broken, heartbeat, he
     () => outgoing.writableNeedDrain || outgoing.write(heartbeat ?? ": ping\n\n"),
     LIMITS.heartbeatMs,
   );
+  let isAborted = signal.aborted;
+  const listener = addAbortListener(signal, () => {
+    isAborted = true;
+  });
   try {
     for await (const text of frames) {
       if (text && !outgoing.write(text)) await once(outgoing, "drain", { signal });
-      if (signal.aborted) break;
+      if (isAborted) break;
     }
     signal.throwIfAborted();
     outgoing.end();
@@ -100,6 +104,7 @@ export async function stream(call: Call, { signal, frames, broken, heartbeat, he
     else outgoing.end(broken(call.var.explain(signal.aborted ? signal.reason : error)));
   } finally {
     clearInterval(beat);
+    listener[Symbol.dispose]();
   }
   return RESPONSE_ALREADY_SENT;
 }

@@ -1,5 +1,6 @@
-import { LRUCache } from "lru-cache";
+import type { LRUCache } from "lru-cache";
 import { LIMITS } from "../../core/limits.ts";
+import { recentMap } from "../../core/recent.ts";
 import { formsOf, type Readers, type Said, saidIn } from "./searched-text.ts";
 import { folded } from "./terms.ts";
 
@@ -28,7 +29,7 @@ export async function* passagesOf(
   readers: Readers,
   { name, indexed_seq: indexed, last_seq: endSeq }: Unindexed,
 ): AsyncGenerator<{ passages: Passage[]; upTo: number }> {
-  const calls = new LRUCache<string, string>({ max: LIMITS.openToolCalls });
+  const calls = recentMap<string>(LIMITS.openToolCalls);
   let afterSeq = Math.max(0, indexed);
   let text = indexed < 0 ? `${folded(name)}\n` : "";
   const take = (lastSeq: number): Passage[] => {
