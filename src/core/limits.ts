@@ -204,6 +204,7 @@ export const LIMITS = {
 
   backstopMs: 1000,
   warmWaitMs: 2000,
+  firstOfferMs: 50,
   takeMs: 1000,
   proofMs: 5 * 60_000,
   homeSweepMs: 5 * 60_000,

@@ -8,6 +8,7 @@ import type { Tables } from "./tables.ts";
 interface Address {
   session: string;
   epoch: number;
+  holder: string;
 }
 
 /** With neither a `reply` nor an `error`, the holder could not take the command just then. */
@@ -39,13 +40,13 @@ export class StoredCommands {
     private readonly notifier: Notifier | undefined,
   ) {}
 
-  async post({ session, epoch }: Address, sealed: string): Promise<string> {
+  async post({ session, epoch, holder }: Address, sealed: string): Promise<string> {
     const id = crypto.randomUUID();
     // Two that are posted within a millisecond keep their order.
     this.#postedAt = Math.max(Date.now(), this.#postedAt + 1);
     const row = { id, session, epoch, at: this.#postedAt, data: sealed };
     await this.db.insertInto("commands").values(row).execute();
-    this.notifier?.notify({ session });
+    this.notifier?.notify({ session }, `commands ${holder}`);
     return id;
   }
 
@@ -63,15 +64,15 @@ export class StoredCommands {
   }
 
   /** A sender that has died cannot remove its command, and one that lives sends it to the new holder. */
-  async removeEarlier({ session, epoch }: Address): Promise<void> {
+  async removeEarlier({ session, epoch }: Omit<Address, "holder">): Promise<void> {
     await this.db.deleteFrom("commands").where("session", "=", session).where("epoch", "<", epoch).execute();
   }
 
   /** Gives what ends the listening. All the sessions that a process holds share one poll. */
-  listen({ session, epoch }: Address, apply: Apply): () => void {
-    const listener = { session, epoch, apply, taking: Promise.resolve(), taken: new Set<string>() };
+  listen({ session, epoch, holder }: Address, apply: Apply): () => void {
+    const listener = { session, epoch, holder, apply, taking: Promise.resolve(), taken: new Set<string>() };
     this.#listeners.add(listener);
-    if (!this.#isListening) this.notifier?.listen((note) => note.seq === undefined && this.#hear(note.session));
+    if (!this.#isListening) this.notifier?.listen((note) => this.#hear(note.session), `commands ${holder}`);
     this.#isListening = true;
     if (this.#notified.has(session)) this.#take(listener);
     this.#lookLater();

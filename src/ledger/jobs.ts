@@ -1,5 +1,6 @@
+import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Logger, runMigrations, runTaskList, type WorkerPool } from "graphile-worker";
+import { Logger, runMigrations, runTaskList, type WorkerEvents, type WorkerPool } from "graphile-worker";
 import type pg from "pg";
 import { LIMITS } from "../core/limits.ts";
 import { within } from "../core/waiting.ts";
@@ -7,7 +8,7 @@ import { keepsSession } from "./pooling.ts";
 import { poolFor } from "./postgres.ts";
 import { JOB_FLAG, type JobPayload } from "./queue.ts";
 
-/** One listens, one fetches and one completes. */
+/** graphile-worker keeps one to listen on, one fetches and one completes. */
 const CONNECTIONS = 3;
 
 export interface JobHandler {
@@ -19,6 +20,17 @@ export interface JobHandler {
 
 function loggerFor(report: (message: string) => void): Logger {
   return new Logger(() => (level, message) => void (level === "error" && report(message)));
+}
+
+/**
+ * graphile-worker wakes every worker for every job, and has no option against that. So its connection stops listening,
+ * right after the LISTEN that follows this event, and `Queue.wake` takes its place.
+ */
+function withoutListening(): WorkerEvents {
+  const events: WorkerEvents = new EventEmitter();
+  return events.on("pool:listen:success", ({ client }) =>
+    queueMicrotask(() => void client.query("unlisten *").catch(() => {})),
+  );
 }
 
 /** Makes or upgrades graphile-worker's own schema. */
@@ -65,9 +77,9 @@ export class JobTaker {
     this.#pool = undefined;
   }
 
-  /** There is room again. */
+  /** There is a new job, or room again. */
   nudge(): void {
-    if (this.#pool?._active) this.#pool.nudge(1);
+    if (this.#pool?._active && !this.handler.isFull()) this.#pool.nudge(1);
   }
 
   /** With the database away, it does not wait for ever. */
@@ -97,6 +109,7 @@ export class JobTaker {
         pollInterval: isOwnSession ? LIMITS.backstopMs : LIMITS.pooledPollMs,
         noPreparedStatements: !isOwnSession,
         logger: loggerFor(error),
+        events: withoutListening(),
         forbiddenFlags: () => (isFull() ? [JOB_FLAG] : null),
         // Unbatched, a failure to complete a job is an unhandled rejection.
         preset: { worker: { completeJobBatchDelay: 0, failJobBatchDelay: 0 } },

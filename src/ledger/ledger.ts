@@ -19,7 +19,7 @@ import { chosen, type SessionChoice } from "./session-choice.ts";
 import { Survey } from "./survey.ts";
 import { isStorable, type Tables } from "./tables.ts";
 import { ToolUpdates } from "./tool-updates.ts";
-import { type LeaseQueries, leaseQueries, selectLaunches } from "./turn-queries.ts";
+import { type LeaseQueries, leaseQueries, selectLaunches, selectLaunchHolders } from "./turn-queries.ts";
 import { Work } from "./work.ts";
 import { Workers } from "./workers.ts";
 import { WriteProbe } from "./write-probe.ts";
@@ -269,6 +269,17 @@ export class Ledger {
 
   async hasLaunch(id: string): Promise<boolean> {
     return (await this.db.selectFrom("launches").select("id").where("id", "=", id).executeTakeFirst()) !== undefined;
+  }
+
+  /** The processes that have any. */
+  async launchHolders(): Promise<string[]> {
+    return (await selectLaunchHolders(this.db, {})).rows.map(({ holder }) => holder);
+  }
+
+  /** Those of these launches that are still on record. */
+  async recordedLaunches(ids: string[]): Promise<Set<string>> {
+    const query = this.db.selectFrom("launches").select("id").where("id", "in", ids);
+    return new Set(ids.length > 0 ? (await query.execute()).map(({ id }) => id) : []);
   }
 
   /** For a process that belongs to no session. Any other is added under its session's claim. */

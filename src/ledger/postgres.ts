@@ -82,13 +82,14 @@ export function openPostgres(url: string): Store {
         ),
     },
   });
+  const notifier = new Notifier(pool);
   return {
     dialect: "postgres",
     db,
     // Holders and readers outlive a crash of the server, so it must not forget even streamed text.
     unsynced: db,
-    notifier: new Notifier(pool),
-    queue: new Queue(db),
+    notifier,
+    queue: new Queue(db, notifier),
     clock: DATABASE_NOW,
     mark: (at) => `$${at}`,
     async hasFormat(db): Promise<boolean> {

@@ -1,6 +1,7 @@
 import { type Kysely, type RawBuilder, sql } from "kysely";
 import { ApiError } from "../core/api-error.ts";
 import { LIMITS } from "../core/limits.ts";
+import type { Notifier } from "./notifier.ts";
 import { Registry } from "./registry.ts";
 import type { Tables } from "./tables.ts";
 
@@ -37,6 +38,7 @@ export interface Load {
 const IS_ACTIVE = sql`runs.outcome is null and runs.task is not null
   and not exists (select from tickets where tickets.session = runs.session and decision is null)`;
 const UNCLAIMED = sql`runs join sessions on name = session and holder is null and ${IS_ACTIVE}`;
+const ALL_WORKERS = "jobs";
 const JOB_KEY = sql`'gangway ' || runs.id`;
 
 /** How many slots a run's owner has, or gets before this run's turn. A job's priority is a smallint. */
@@ -81,7 +83,25 @@ async function checkLimit(tx: Kysely<Tables>, owner: string, maxRuns: number): P
 
 /** The runs that wait for a worker. PostgreSQL only. */
 export class Queue {
-  constructor(private readonly db: Kysely<Tables>) {}
+  constructor(
+    private readonly db: Kysely<Tables>,
+    private readonly notifier: Notifier,
+  ) {}
+
+  /** Tells one worker, or all, to look for a job now and not at their next poll. */
+  wake(session: string, worker?: string): void {
+    this.notifier.notify({ session }, worker ? `jobs ${worker}` : ALL_WORKERS);
+  }
+
+  onWake(worker: string, hear: () => void): void {
+    for (const address of [ALL_WORKERS, `jobs ${worker}`]) this.notifier.listen(hear, address);
+  }
+
+  /** Whether no worker has fetched this run's job yet. */
+  async isOffered(run: string): Promise<boolean> {
+    const job = sql`select 1 from graphile_worker.jobs where key = ${`gangway ${run}`} and locked_at is null`;
+    return (await job.execute(this.db)).rows.length > 0;
+  }
 
   async load(): Promise<Load> {
     const { rows } = await sql<Load>`
@@ -108,18 +128,20 @@ export class Queue {
    * Offers to all fit workers each unclaimed run whose job is gone, is stuck with a lost worker, or has waited long
    * enough for its warm one, and ranks the jobs anew. Gives the runs that have been queued for `limitMs`.
    */
-  mend(limitMs: number): Promise<JobPayload[]> {
+  async mend(limitMs: number): Promise<JobPayload[]> {
     const unclaimed = sql`${UNCLAIMED} left join graphile_worker.jobs on jobs.key = ${JOB_KEY}`;
-    return this.db.transaction().execute(async (tx) => {
+    let offered: string | undefined;
+    const overdue = await this.db.transaction().execute(async (tx) => {
       const lock = sql<{ ours: boolean }>`select pg_try_advisory_xact_lock(hashtext('gangway queue')) as ours`;
       if (!(await lock.execute(tx)).rows[0]?.ours) return [];
       // A run that a worker has had waits anew, from its last event. One that only lost its job goes on waiting.
       await sql`update runs set queued_at = least(${DATABASE_NOW}, greatest(queued_at, updated_at))
         from sessions where name = session and id in
           (select runs.id from ${unclaimed} where jobs.id is null for update of runs skip locked)`.execute(tx);
-      await sql`select (${addJob(sql`runs.task`)}).id from ${unclaimed}
+      const added = await sql<{ session: string }>`select session, (${addJob(sql`runs.task`)}).id from ${unclaimed}
         where jobs.id is null or locked_at < now() - ${2 * LIMITS.takeMs} * interval '1 ms'
           or (task_identifier != task and queued_at < ${DATABASE_NOW} - ${LIMITS.warmWaitMs})`.execute(tx);
+      offered = added.rows[0]?.session;
       await sql`select graphile_worker.reschedule_jobs(array[jobs.id], priority := ${AHEAD}) from ${unclaimed}
         where locked_at is null and priority != ${AHEAD}`.execute(tx);
       await sql`select graphile_worker.remove_job(key) from graphile_worker.jobs
@@ -129,5 +151,7 @@ export class Queue {
         where queued_at < ${DATABASE_NOW} - ${Math.round(limitMs)}`;
       return (await late.execute(tx)).rows;
     });
+    if (offered) this.wake(offered);
+    return overdue;
   }
 }

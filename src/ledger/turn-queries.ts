@@ -59,6 +59,8 @@ export const selectLaunches = prepared((db, { session }: Partial<OfSession>) => 
   return session === undefined ? query : query.where("session", "=", session);
 });
 
+export const selectLaunchHolders = prepared((db) => db.selectFrom("launches").select("holder").distinct());
+
 export const selectOpenRuns = prepared((db, { session }: Partial<OfSession>) => {
   const query = db.selectFrom("runs").selectAll().where("outcome", "is", null);
   return session === undefined ? query : query.where("session", "=", session);

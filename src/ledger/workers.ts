@@ -8,6 +8,16 @@ export interface WorkerRecord<Advert> {
   advert: Advert;
 }
 
+export interface Pulse {
+  holder: string;
+  /** Of its lease. */
+  leftMs: number;
+  isDraining: boolean;
+}
+
+/** As `free`, so that `pulses` need not read the adverts, which are long. */
+const DRAINING = -1;
+
 /** The fleet's workers. Each is live for as long as it renews its row, by the database's clock. */
 export class Workers {
   constructor(
@@ -15,8 +25,12 @@ export class Workers {
     private readonly now: () => RawBuilder<number>,
   ) {}
 
-  async renew({ holder, free, advert }: WorkerRecord<object>, leaseMs: number): Promise<void> {
-    const row = { free, live_until: sql<number>`${this.now()} + ${Math.round(leaseMs)}`, data: JSON.stringify(advert) };
+  async renew({ holder, free, advert }: WorkerRecord<{ isDraining: boolean }>, leaseMs: number): Promise<void> {
+    const row = {
+      free: advert.isDraining ? DRAINING : free,
+      live_until: sql<number>`${this.now()} + ${Math.round(leaseMs)}`,
+      data: JSON.stringify(advert),
+    };
     const insert = this.db.insertInto("workers").values({ holder, ...row });
     await insert.onConflict((conflict) => conflict.column("holder").doUpdateSet(row)).execute();
   }
@@ -29,7 +43,15 @@ export class Workers {
   async live<Advert>(): Promise<WorkerRecord<Advert>[]> {
     const query = this.db.selectFrom("workers").selectAll().where("live_until", ">", this.now());
     const rows = await query.orderBy("holder").execute();
-    return rows.map(({ holder, free, data }) => ({ holder, free, advert: JSON.parse(data) }));
+    return rows.map(({ holder, free, data }) => ({ holder, free: Math.max(free, 0), advert: JSON.parse(data) }));
+  }
+
+  /** Of the lost workers too, in the same order for all who ask. */
+  async pulses(): Promise<Pulse[]> {
+    const query = this.db.selectFrom("workers").select(["holder", "free", "live_until", this.now().as("now")]);
+    return (await query.orderBy("holder").execute()).map(({ holder, free, live_until, now }) => {
+      return { holder, leftMs: live_until - now, isDraining: free === DRAINING };
+    });
   }
 
   /** Forgets the lost workers that have left nothing, and gives the launches of the others. */

@@ -25,6 +25,8 @@ export interface Held {
 
 /** By session key, the epoch that this process took and could not release, such as on a full disk. */
 const stranded = new Map<string, number>();
+/** How many there have been, and how many of them before the last whole sweep began. */
+const strandings = { all: 0, swept: 0 };
 
 export function isHeld({
   key,
@@ -57,6 +59,12 @@ export async function tryClaim(
 /** The next sweep settles what this process has left under the claim, and does not wait for the lease. */
 export function strand({ key, epoch }: Claim): void {
   stranded.set(key, epoch);
+  strandings.all++;
+}
+
+/** No other process knows of a stranded claim. */
+export function hasUnswept(): boolean {
+  return strandings.swept < strandings.all;
 }
 
 function giveUp(claim: Claim, error: unknown): undefined {
@@ -164,7 +172,10 @@ export async function settleIfFree(context: Context, name: string): Promise<bool
  */
 export async function sweep(context: Context): Promise<Holding[]> {
   const { ledger } = context;
-  for (const launch of await ledger.launches()) if (isKnownDead(launch.holder)) await reap(context, launch);
+  const { all } = strandings;
+  const dead = (await ledger.launchHolders()).filter(isKnownDead);
+  for (const launch of dead.length > 0 ? await ledger.launches() : [])
+    if (dead.includes(launch.holder)) await reap(context, launch);
   const others: Holding[] = [];
   for (const holding of await ledger.work.holders()) {
     const { session, holder, key, epoch, expiresAt } = holding;
@@ -173,5 +184,6 @@ export async function sweep(context: Context): Promise<Holding[]> {
     if (isDue) await settleIfFree(context, session);
     else others.push(holding);
   }
+  strandings.swept = all;
   return others;
 }

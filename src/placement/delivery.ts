@@ -90,11 +90,11 @@ async function post(
   const { commands } = context.ledger;
   const { name, epoch, holder } = held;
   const publicKey = holder && publicKeyOf(holder);
-  if (!publicKey) return undefined;
+  if (!holder || !publicKey) return undefined;
   const secrets = new StoredSecrets();
   secrets.add(await local.keys.all());
   const sealed = await seal(JSON.stringify(secrets.without(command)), publicKey);
-  const id = await commands.post({ session: name, epoch }, sealed);
+  const id = await commands.post({ session: name, epoch, holder }, sealed);
   try {
     while (Date.now() < deadline) {
       await sleep(LIMITS.ledgerPollMs / 2);

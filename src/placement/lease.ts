@@ -6,6 +6,7 @@ import { AwakeTimer } from "../core/waiting.ts";
 import { labelFolder, sessionFolder } from "../launch/homes.ts";
 import type { LaunchPlace } from "../launch/launch.ts";
 import { unseal } from "../launch/process-key.ts";
+import { thisProcess } from "../launch/this-process.ts";
 import type { Claim } from "../ledger/ledger.ts";
 import type { LiveSession } from "../run/live-session.ts";
 import { type Held, strand, tryClaim } from "./claims.ts";
@@ -49,7 +50,7 @@ export async function withClaim<T>(
     inbox.load(await ledger.work.messages(name), numberAt(open?.terms, "firstMessage"));
     const folder = sessionFolder(context, record, live.admission.selection);
     if (inFleet) labelFolder(context, folder, name);
-    endListening = ledger.commands.listen(claim, async (sealed) => {
+    endListening = ledger.commands.listen({ ...claim, holder: thisProcess() }, async (sealed) => {
       const text = await unseal(sealed).catch(() => undefined);
       // It is damaged, or was for another process. It must not hold up the next, and its sender tries again.
       if (text === undefined) return { reply: Promise.resolve(undefined) };

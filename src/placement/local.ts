@@ -103,9 +103,10 @@ export class LocalPlacement implements Placement {
   async tidy(): Promise<void> {
     this.slots.reclaim();
     const idle = [...this.#placed.values()].filter(({ isBusy }) => !isBusy);
-    const launches = idle.length > 0 ? await this.context.ledger.launches() : [];
     // Whoever claims a session removes the rows of its other launches.
-    const current = new Set(launches.map(({ id }) => id));
+    const current = await this.context.ledger.recordedLaunches(
+      idle.flatMap(({ live }) => live.supervisor.launch?.id ?? []),
+    );
     const spent = async ({ name, live: { supervisor, journal } }: Holder): Promise<void> => {
       const isWarm = supervisor.launch && (current.has(supervisor.launch.id) || (await journal.isCurrent()));
       if (!isWarm) await this.release(name);

@@ -139,10 +139,14 @@ export class Sessions {
 
   #tidyAfter(delayMs: number, report: ServerListener["error"]): void {
     const { signal } = this.#closing;
+    let duty = { sweeps: true, reaps: true };
     const chores = [
       () => this.local.tidy(),
-      () => (this.draining.aborted ? undefined : recover(this.#shared, report)),
-      () => this.fleet?.tidy(),
+      async () => {
+        duty = (await this.fleet?.rota.next()) ?? duty;
+      },
+      () => (duty.sweeps && !this.draining.aborted ? recover(this.#shared, report) : undefined),
+      () => this.fleet?.tidy(duty),
     ];
     this.#tidying = setTimeout(async () => {
       for (const chore of chores) if (!signal.aborted) await chore()?.catch((error) => signal.aborted || report(error));

@@ -30,7 +30,7 @@ test.each([
   expect((await server.until(session, "run.ended", afterSeq)).at(-1).outcome).toBe("cancelled");
   expect((await server.fetch("GET /readyz")).status).toBe(200);
 
-  const listeners = await query(direct, "select 1 from pg_stat_activity where query = 'listen gangway'");
+  const listeners = await query(direct, "select 1 from pg_stat_activity where query like 'listen gangway%'");
   expect(listeners.length > 0).toBe(listens);
   // Nothing is left on a connection that another program may be lent next.
   expect(

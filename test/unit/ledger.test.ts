@@ -213,7 +213,7 @@ describe.each(STORES)("on %s", (kind) => {
     const holder = await open();
     const runs = Array.from({ length: 30 }, (_, at) => `${at}`);
     const ids: string[] = [];
-    for (const run of runs) ids.push(await ledger.commands.post(claim, run));
+    for (const run of runs) ids.push(await ledger.commands.post({ ...claim, holder: "h" }, run));
     await ledger.commands.remove(ids[0] as string);
     const heard: Json[] = [];
     const last = deferred<undefined>();
@@ -223,7 +223,7 @@ describe.each(STORES)("on %s", (kind) => {
       return run === "3" ? last.promise : { isApplied: true, run };
     };
     for (const epoch of [claim.epoch, claim.epoch + 1]) {
-      const stop = holder.commands.listen({ ...claim, epoch }, async (command) => {
+      const stop = holder.commands.listen({ ...claim, epoch, holder: "h" }, async (command) => {
         heard.push([epoch, command]);
         return { reply: replyTo(command) };
       });
@@ -263,13 +263,15 @@ describe.each(STORES)("on %s", (kind) => {
       conversation: { ...conversation, id: AWKWARD },
       session: { workspace: "/w", selection: { ...SELECTION, instructions: AWKWARD } },
     });
-    const posted = await ledger.commands.post(claim, "sealed");
+    const posted = await ledger.commands.post({ ...claim, holder: "h" }, "sealed");
     expect((await history()).slice(0, 2)).toMatchObject([{ text: AWKWARD }, { text: AWKWARD }]);
     expect(await seen()).toMatchObject({ title: AWKWARD, selection: { instructions: AWKWARD } });
     expect(await ledger.work.messages("s")).toEqual([message(AWKWARD, 1)]);
     expect(await ledger.memory.conversation("s", "fake")).toMatchObject({ id: AWKWARD });
     onTestFinished(
-      ledger.commands.listen(claim, async () => ({ reply: Promise.resolve({ isApplied: true, run: AWKWARD }) })),
+      ledger.commands.listen({ ...claim, holder: "h" }, async () => ({
+        reply: Promise.resolve({ isApplied: true, run: AWKWARD }),
+      })),
     );
     await expect.poll(() => ledger.commands.replyTo(posted)).toEqual({ reply: { isApplied: true, run: AWKWARD } });
     await ledger.createSession("\ufffd", "/w", SELECTION);
@@ -287,7 +289,7 @@ describe.each(STORES)("on %s", (kind) => {
     const fill = async (held: Json) => {
       const changes = { messages: [message("m", 1)], conversation, state: state({ a: "1" }, { a: Buffer.from("a") }) };
       await ledger.append(held, [prompt("go", held.session), asked(held.session, held.session)], changes);
-      await ledger.commands.post(held, "sealed");
+      await ledger.commands.post({ ...held, holder: "h" }, "sealed");
     };
     await fill(claim);
     const before = await dump();

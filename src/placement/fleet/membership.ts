@@ -6,6 +6,7 @@ import type { Queue } from "../../ledger/queue.ts";
 import type { LocalPlacement } from "../local.ts";
 import { endUnheld } from "../unheld.ts";
 import { FleetPlacement } from "./placement.ts";
+import { type Duty, Rota } from "./rota.ts";
 import { Worker } from "./worker.ts";
 
 const INSUFFICIENT_PRIVILEGE = "42501";
@@ -18,8 +19,9 @@ export interface Membership {
   placement: FleetPlacement;
   queue: Queue;
   worker: Worker | undefined;
+  rota: Rota;
   /** Sees to the runs that no job leads a worker to, and to what lost workers have left. */
-  tidy(): Promise<void>;
+  tidy(duty: Duty): Promise<void>;
 }
 
 /** Gives nothing if this process can do all the work, and may not use the queue. */
@@ -38,12 +40,13 @@ export async function joinFleet(
   });
   if (denial && role !== "both") throw new Refusal(denial);
   if (denial) return void report(`This server works alone. ${denial}`);
-  const worker = role === "server" ? undefined : new Worker(context, local, report);
-  const tidy = async (): Promise<void> => {
+  const worker = role === "server" ? undefined : new Worker(context, queue, local, report);
+  const tidy = async (duty: Duty): Promise<void> => {
     const reason = `No worker took the run within ${formatSeconds(timeoutMs)}. See: gangway workers`;
-    for (const { session, run } of await queue.mend(timeoutMs))
+    for (const { session, run } of duty.sweeps ? await queue.mend(timeoutMs) : [])
       await endUnheld(context, session, run, { outcome: "deadline", reason });
-    await worker?.tidy();
+    await worker?.tidy(duty);
   };
-  return { placement: new FleetPlacement(context, queue, local, worker ?? "server"), queue, worker, tidy };
+  const placement = new FleetPlacement(context, queue, local, worker ?? "server");
+  return { placement, queue, worker, rota: new Rota(context, role !== "worker"), tidy };
 }

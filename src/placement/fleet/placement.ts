@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { ApiError, RETRY_SECONDS } from "../../core/api-error.ts";
 import { Refusal } from "../../core/failure.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { isBelowShare } from "../../core/shares.ts";
 import { checkChoices } from "../../launch/admission/admission.ts";
 import type { LaunchRequest } from "../../launch/admission/request.ts";
@@ -12,8 +13,15 @@ import { realPath } from "../../workspace/files.ts";
 import type { LocalPlacement } from "../local.ts";
 import type { DueRun, Placed, Placement, Readiness } from "../placement.ts";
 import { taskFor, thisMachine, volumeAt, warmTaskOf } from "./adverts.ts";
-import { Roster } from "./roster.ts";
+import { type Member, Roster } from "./roster.ts";
 import type { Worker } from "./worker.ts";
+
+interface Offer {
+  ready: Readiness;
+  fit: Member[];
+  /** The one of them that has the session's agent. */
+  warm: Member | undefined;
+}
 
 /** Gives runs to the workers that share a PostgreSQL database. A run's job is stored with what it starts from. */
 export class FleetPlacement implements Placement {
@@ -50,9 +58,23 @@ export class FleetPlacement implements Placement {
     const orHere = (error: unknown): undefined => {
       if (this.part !== "command" || !(error instanceof Refusal || error instanceof ApiError)) throw error;
     };
-    const ready = this.#takes(due) && (await this.#prepare(due).catch(orHere));
-    if (!ready) return this.local.place(due, store);
-    return (await store(ready)) ? {} : undefined;
+    const offer = this.#takes(due) && (await this.#prepare(due).catch(orHere));
+    if (!offer) return this.local.place(due, store);
+    if (!(await store(offer.ready))) return undefined;
+    this.#wake(due, offer);
+    return {};
+  }
+
+  /** One worker is woken, so that a run's cost does not grow with the fleet. A warm one's job is `mend`'s to pass on. */
+  #wake({ id, session }: DueRun, { fit, warm }: Offer): void {
+    const asked = warm ?? oneWithRoom(fit);
+    this.queue.wake(session, asked?.holder);
+    if (warm || !asked || fit.length === 1) return;
+    // It may be full by now, or frozen.
+    const wakeAll = async (): Promise<void> => {
+      if (await this.queue.isOffered(id).catch(() => true)) this.queue.wake(session);
+    };
+    setTimeout(wakeAll, LIMITS.firstOfferMs).unref();
   }
 
   /**
@@ -71,7 +93,7 @@ export class FleetPlacement implements Placement {
     return isOffered || !existsSync(workspace);
   }
 
-  async #prepare(due: DueRun): Promise<Readiness> {
+  async #prepare(due: DueRun): Promise<Offer> {
     const { id: run, session, request, served, isNew } = due;
     const { ledger, config } = this.context;
     const needs = { ...request.wanted.selection, place: placeOf(due), borrowsLogin: request.borrowsLogin };
@@ -86,12 +108,22 @@ export class FleetPlacement implements Placement {
     const { maxQueued } = config.serve;
     if (load && load.open >= capacity + maxQueued && !isBelowShare(await this.queue.queuedByOwner(), owner, maxQueued))
       throw new ApiError(429, `All workers are busy, and ${load.queued} runs are queued.`, RETRY_SECONDS);
-    return {
+    const ready = {
       job: { run, owner, task: taskFor(needs), warmTask: warm && warmTaskOf(warm.advert), maxRuns: isNew?.maxRuns },
       notice: load && load.open >= capacity ? "All workers are busy, so the run is queued." : undefined,
       secrets: await this.local.keys.all(request.wanted),
     };
+    return { ready, fit, warm };
   }
+}
+
+/** By chance, in proportion to their room, so that servers with the same old figures do not all choose the same. */
+function oneWithRoom(workers: Member[]): Member | undefined {
+  let slot = Math.random() * workers.reduce((sum, { free }) => sum + free, 0);
+  return workers.find(({ free }) => {
+    slot -= free;
+    return slot < 0;
+  });
 }
 
 function placeOf({ served, request }: DueRun): string {

@@ -9,13 +9,14 @@ import { failureOf } from "../../launch/failures.ts";
 import { abandonedFolders, removeFolder } from "../../launch/homes.ts";
 import { thisProcess } from "../../launch/this-process.ts";
 import { JobTaker } from "../../ledger/jobs.ts";
-import type { JobPayload } from "../../ledger/queue.ts";
+import type { JobPayload, Queue } from "../../ledger/queue.ts";
 import { reap } from "../claims.ts";
 import type { LocalPlacement } from "../local.ts";
 import { dueRun } from "../placement.ts";
 import { endUnheld } from "../unheld.ts";
 import { type Advert, digest, tasksOf, thisMachine, volumeAt, warmTaskOf } from "./adverts.ts";
 import { Prover } from "./proofs.ts";
+import { beatMs, type Duty } from "./rota.ts";
 
 /** This process as one of the fleet's workers: it says what it can run, and claims runs while it has room. */
 export class Worker {
@@ -38,6 +39,7 @@ export class Worker {
 
   constructor(
     private readonly context: Context,
+    private readonly queue: Queue,
     private readonly local: LocalPlacement,
     private readonly report: (error: unknown, session?: string) => void,
   ) {
@@ -48,6 +50,7 @@ export class Worker {
       ...{ places: [], agents: [], unproved: [], models: [] },
     };
     local.slots.onFree = () => this.#offerRoom();
+    queue.onWake(thisProcess(), () => this.#taker?.nudge());
     this.ready = this.prove().then(() => {
       if (this.#draining.signal.aborted) return;
       const isFull = (): boolean => (this.#wasFull = this.#room <= 0);
@@ -92,16 +95,16 @@ export class Worker {
   }
 
   /** Removes what lost workers have left, in the tiers that this one has proved, and deleted sessions' homes. */
-  async tidy(): Promise<void> {
+  async tidy({ reaps }: Duty): Promise<void> {
     const { context } = this;
     const couldYield = this.local.room <= 0 && this.local.slots.reclaimable > 0;
-    this.#isNeeded = couldYield && (await context.ledger.queue?.hasWaited(this.#tasks, LIMITS.slotHoldMs)) === true;
+    this.#isNeeded = couldYield && (await this.queue.hasWaited(this.#tasks, LIMITS.slotHoldMs));
     this.#offerRoom();
     if (performance.now() - this.#sweptAt > LIMITS.homeSweepMs) {
       this.#sweptAt = performance.now();
       for await (const folder of abandonedFolders(context)) await removeFolder(folder);
     }
-    for (const launch of await context.ledger.workers.orphans()) {
+    for (const launch of reaps ? await context.ledger.workers.orphans() : []) {
       const isOurs = launch.holder === thisProcess();
       if (!isOurs && this.#advert.agents.some(({ tier }) => tier === launch.tier)) await reap(context, launch);
     }
@@ -123,13 +126,13 @@ export class Worker {
 
   #advertise(): Promise<void> {
     const { ledger, config } = this.context;
-    const free = this.#advert.isDraining ? 0 : Math.max(this.local.room, 0);
+    const free = Math.max(this.local.room, 0);
     return ledger.workers.renew({ holder: thisProcess(), free, advert: this.#advert }, config.leaseMs);
   }
 
   async #beat(): Promise<void> {
     const { signal } = this.#closing;
-    const everyMs = Math.min(this.context.config.leaseMs / 3, LIMITS.tidyMs);
+    const everyMs = beatMs(this.context.config.leaseMs);
     while (await sleep(everyMs, true, { signal }).catch(() => false)) {
       await this.#advertise().catch(this.report);
       // What it has just lost, such as a key whose command failed once, may soon be back.
