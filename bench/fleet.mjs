@@ -1,130 +1,139 @@
-// Times a warm session's dispatch, and counts runs a second with one, two and four workers, on real PostgreSQL.
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
-import { Agent, request } from "node:http";
-import { join } from "node:path";
-import { text as textOf } from "node:stream/consumers";
-import { createParser } from "eventsource-parser";
-import { build } from "rolldown";
-import { chosenRows, formatMiB, formatMs, median, printHead, printRow, verdict } from "./support/measure.mjs";
-import { CLI, ROOT, Site } from "./support/site.mjs";
+// On real PostgreSQL: a warm session's dispatch, and what runs, streams and idle sessions cost one worker and eight.
+import { setTimeout as sleep } from "node:timers/promises";
+import { now, sum, withFleets } from "./support/fleet-bed.mjs";
+import {
+  chosenRows,
+  formatMiB,
+  formatMs,
+  interleave,
+  median,
+  printHead,
+  printRow,
+  roundsOr,
+  verdict,
+} from "./support/measure.mjs";
 
-const [WARM_UPS, TURNS, SECONDS, AGENTS_EACH] = [100, 301, 6, 8];
-/** Prompts for the paced agent: one chunk at once, or a second one after 250 ms. */
-const [INSTANT, SLOW] = ["1 1 0", "2 4 0"];
-const file = join(ROOT, ".build/bench-postgres.mjs");
-await build({ input: join(ROOT, "test/support/postgres.ts"), platform: "node", external: ["pg"], output: { file } });
-const { Postgres, query } = await import(file);
-const now = () => Number(process.hrtime.bigint() / 1000n) / 1000;
-const agent = new Agent({ keepAlive: true });
-const statOf = (pid) => readFileSync(`/proc/${pid}/stat`, "utf8").split(" ");
-const processorMs = (pids) => pids.reduce((sum, pid) => sum + 10 * (+statOf(pid)[13] + +statOf(pid)[14]), 0);
-const residentMiB = (pid) => /VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1024;
+const [TURNS, SESSIONS, STREAMS, RUNS_A_SECOND, ROUND_SECONDS] = [301, 64, 32, 20, 4];
+const WORKERS = [1, 8];
+/** Runs that each fleet has had before it is measured. Each of eight workers is still colder than a lone one. */
+const WARM_UPS = 1024;
+/** Prompts for the paced agent: one chunk at once, and 20 a second for 4 s. */
+const [INSTANT, STREAM] = ["1 1 0", "80 20 40"];
+const PROCESSES = ["server", "workers", "postgres"];
+const TIMES = ["Processor time", "Server", "Workers", "PostgreSQL"];
 
-/** One server with no worker of its own, and `count` workers, on an empty database. */
-async function withFleet(postgres, count, work) {
-  const database = await postgres.database();
-  const agents = { bench: { command: [process.execPath, join(import.meta.dirname, "paced-agent.mjs")] } };
-  const serve = { max_agents: AGENTS_EACH, agents: ["bench"] };
-  const site = new Site({ settings: { sandbox: "local", database, serve, agents } });
-  const children = [];
-  const start = async (...args) => {
-    const options = { env: { ...site.env, GANGWAY_TOKEN: "bench" }, stdio: ["ignore", "ignore", "pipe"] };
-    children.push(spawn(process.execPath, [CLI, ...args], options));
-    return String((await once(children.at(-1).stderr, "data"))[0]);
-  };
-  try {
-    const [url] = /http\S+/.exec(await start("serve", "--no-worker", "--port", "0"));
-    while (children.length <= count) await start("worker");
-    const [server, ...workers] = children.map(({ pid }) => pid);
-    return await work({ open: () => openSession(url), server, workers, database });
-  } finally {
-    await Promise.all(children.map((child) => child.kill() && once(child, "exit")));
-  }
+const mapKeys = (costs, how) => Object.fromEntries(Object.keys(costs).map((key) => [key, how(key)]));
+const divided = (costs, by) => mapKeys(costs, (key) => costs[key] / by);
+const minus = (one, other) => mapKeys(one, (key) => one[key] - other[key]);
+const medians = (rounds) => mapKeys(rounds[0], (key) => median(rounds.map((round) => round[key])));
+const totalOf = (costs) => sum(PROCESSES.map((name) => costs[name]));
+const timesOf = (costs) => [totalOf(costs), ...PROCESSES.map((name) => costs[name])].map(formatMs);
+
+async function costOf(fleet, work) {
+  const before = await fleet.spent();
+  await work();
+  return minus(await fleet.spent(), before);
 }
 
-/** Gives what takes a turn, and says how long after the request the agent had its prompt. */
-async function openSession(url) {
-  const call = async (path, body) => {
-    const options = { agent, method: body ? "POST" : "GET", headers: { authorization: "Bearer bench" } };
-    const [answer] = await once(request(`${url}/api${path}`, options).end(JSON.stringify(body)), "response");
-    if (answer.statusCode !== 200) throw new Error(await textOf(answer));
-    return answer;
-  };
-  const { id } = JSON.parse(await textOf(await call("/sessions", { agent: "bench" })));
-  let onEvent;
-  const parser = createParser({ onEvent: ({ id, data }) => id && onEvent(JSON.parse(data)) });
-  const stream = await call(`/sessions/${id}/events/stream`);
-  stream
-    .setEncoding("utf8")
-    .on("data", parser.feed)
-    .on("error", () => {});
-  return async (text) => {
-    let said = "";
-    const ended = new Promise((resolve) => {
-      onEvent = (event) => {
-        if (event.type === "text") said += event.text;
-        if (event.type === "run.ended") resolve(event.outcome);
-      };
-    });
-    const sent = now();
-    (await call(`/sessions/${id}/messages`, { text })).resume();
-    if ((await ended) !== "completed" || said.split(";").length - 1 !== Number.parseInt(text, 10))
-      throw new Error("A turn is not whole.");
-    return said.split(" ")[1] - sent;
-  };
+async function secondOf(fleet, work) {
+  const cost = await costOf(fleet, work);
+  return divided(cost, cost.at / 1000);
 }
 
-async function warmDispatch(postgres) {
-  const times = await withFleet(postgres, 2, async ({ open }) => {
-    const turn = await open();
+/** The median leaves out a collection of the garbage of earlier work. By the end, spare connections have closed. */
+async function atRest(fleet) {
+  const seconds = [];
+  while (seconds.length < 5) seconds.push(await secondOf(fleet, () => sleep(2100)));
+  return { ...medians(seconds), ...(await fleet.held()) };
+}
+
+/** Each session in turn has a run, eight at a time at most. `due` may hold a run back. */
+async function takeTurns(turns, runs, due) {
+  const lane = async (_, first) => {
+    for (let run = first; run < runs; run += 8) {
+      await due?.(run);
+      await turns[run % turns.length](INSTANT);
+    }
+  };
+  await Promise.all(Array.from({ length: 8 }, lane));
+}
+
+async function warmDispatch() {
+  const times = await withFleets([2], SESSIONS, async ([fleet]) => {
+    const turn = await fleet.open();
     const all = [];
-    while (all.length < WARM_UPS + TURNS) all.push(await turn(INSTANT));
-    return all.slice(WARM_UPS).sort((a, b) => a - b);
+    while (all.length < 100 + TURNS) all.push(await turn(INSTANT));
+    return all.slice(-TURNS).sort((a, b) => a - b);
   });
   printHead("From the HTTP request to the agent's prompt, warm", "95th percentile", "Goal");
   printRow(formatMs(median(times)), formatMs(times[Math.floor(TURNS * 0.95)]), verdict("25 ms", median(times) <= 25));
 }
 
-async function throughput(postgres) {
-  const costs = ["Processor time a run: server", "workers", "PostgreSQL", "Stored a run", "A worker's memory"];
-  printHead("Workers", "Runs a second, 250 ms turns", "Instant turns", ...costs);
-  for (const count of [1, 2, 4]) {
-    await withFleet(postgres, count, async ({ open, server, workers, database }) => {
-      const turns = await Promise.all(Array.from({ length: count * AGENTS_EACH }, open));
-      const runsIn = async (seconds, prompt) => {
-        const deadline = now() + seconds * 1000;
-        let runs = 0;
-        const lane = async (turn) => {
-          for (await turn(prompt); now() < deadline; await turn(prompt)) runs++;
-        };
-        await Promise.all(turns.map(lane));
-        return runs;
-      };
-      // Long first turns fill every worker, so the sessions are spread evenly.
-      await Promise.all(turns.map((turn) => turn("2 0.3 0")));
-      await runsIn(SECONDS / 2, INSTANT);
-      const slow = await runsIn(SECONDS, SLOW);
-      const backends = readdirSync("/proc").filter((pid) => /^\d+$/.test(pid) && statOf(pid)[1] === "(postgres)");
-      const spent = () => [[server], workers, backends].map(processorMs);
-      const before = spent();
-      const instant = await runsIn(SECONDS, INSTANT);
-      const each = spent().map((ms, at) => formatMs((ms - before[at]) / instant));
-      const size = ["events", "runs", "inputs"].map((table) => `pg_total_relation_size('${table}')`).join(" + ");
-      const [{ bytes }] = await query(database, `select (${size}) / count(*) as bytes from runs`);
-      const rates = [slow, instant].map((runs) => (runs / SECONDS).toFixed(0));
-      printRow(count, ...rates, ...each, `${(bytes / 1024).toFixed(1)} KiB`, formatMiB(residentMiB(workers[0])));
-    });
+/** Gives each fleet's sessions, which have a warm agent and a reader each. */
+async function idleCost(fleets) {
+  const empty = await Promise.all(fleets.map(atRest));
+  const open = async (fleet, side) => {
+    const turns = await Promise.all(Array.from({ length: SESSIONS }, () => fleet.open()));
+    await takeTurns(turns, SESSIONS);
+    const { length } = await fleet.sql("select from launches group by holder");
+    if (length !== WORKERS[side]) throw new Error(`Only ${length} of ${WORKERS[side]} workers have sessions.`);
+    return turns;
+  };
+  const sessions = await Promise.all(fleets.map(open));
+  const live = await Promise.all(fleets.map(atRest));
+  const held = ["Server's memory", "Workers' memory", "Connections"];
+  printHead("A second at rest: workers", "Idle sessions", ...TIMES, "Statements", "Rows", ...held);
+  for (const [side, workers] of WORKERS.entries()) {
+    for (const [count, cost] of [
+      [0, empty[side]],
+      [SESSIONS, live[side]],
+    ]) {
+      const counts = [cost.statements, cost.rows].map(Math.round);
+      const memory = [cost.serverMiB, cost.workersMiB].map(formatMiB);
+      printRow(workers, count, ...timesOf(cost), ...counts, ...memory, cost.connections);
+    }
+  }
+  return sessions;
+}
+
+/** Both fleets get the same runs at the same fixed rate, so neither gains by batching. Their upkeep counts too. */
+async function runCost(fleets, sessions) {
+  await Promise.all(sessions.map((turns) => takeTurns(turns, WARM_UPS)));
+  const runs = RUNS_A_SECOND * ROUND_SECONDS;
+  const paced = (turns, start) => takeTurns(turns, runs, (run) => sleep(start + (1000 * run) / RUNS_A_SECOND - now()));
+  const sides = fleets.map(
+    (fleet, side) => async () => divided(await costOf(fleet, () => paced(sessions[side], now())), runs),
+  );
+  const results = await interleave(sides, roundsOr(5), 0);
+  printHead("A run: workers", "Runs a second", ...TIMES, "Statements", "Stored");
+  for (const [side, rounds] of results.entries()) {
+    const cost = medians(rounds);
+    const size = ["events", "runs", "inputs"].map((table) => `pg_total_relation_size('${table}')`).join(" + ");
+    const [{ bytes }] = await fleets[side].sql(`select (${size}) / count(*) as bytes from runs`);
+    const stored = `${(bytes / 1024).toFixed(1)} KiB`;
+    printRow(WORKERS[side], Math.round(1000 / cost.at), ...timesOf(cost), cost.statements.toFixed(1), stored);
+  }
+  const ratios = results[1].map((many, round) => totalOf(many) / totalOf(results[0][round]));
+  const [least, middle, most] = [Math.min(...ratios), median(ratios), Math.max(...ratios)];
+  printHead(`A run's cost with ${WORKERS[1]} workers, to its cost with one`, "Goal");
+  printRow(`${middle.toFixed(2)} (${least.toFixed(2)} to ${most.toFixed(2)})`, verdict("1.25", middle <= 1.25));
+}
+
+async function streamCost(fleets, sessions) {
+  printHead(`A second of one of ${STREAMS} streams of 20 chunks a second: workers`, ...TIMES, "Statements");
+  for (const [side, fleet] of fleets.entries()) {
+    const stream = () => Promise.all(sessions[side].slice(0, STREAMS).map((turn) => turn(STREAM)));
+    const cost = divided(await secondOf(fleet, stream), STREAMS);
+    printRow(WORKERS[side], ...timesOf(cost), cost.statements.toFixed(1));
   }
 }
 
-const postgres = await Postgres.create();
-try {
-  await postgres.stop();
-  await postgres.start({ flushes: true });
-  for (const row of chosenRows({ warm: warmDispatch, throughput })) await row(postgres);
-} finally {
-  agent.destroy();
-  await postgres.destroy();
+function costs() {
+  return withFleets(WORKERS, SESSIONS, async (fleets) => {
+    const sessions = await idleCost(fleets);
+    await runCost(fleets, sessions);
+    await streamCost(fleets, sessions);
+  });
 }
+
+for (const row of chosenRows({ warm: warmDispatch, costs })) await row();
