@@ -15,8 +15,8 @@ import {
 
 const [TURNS, SESSIONS, STREAMS, RUNS_A_SECOND, ROUND_SECONDS] = [301, 64, 32, 20, 4];
 const WORKERS = [1, 8];
-/** Runs that each fleet has had before it is measured. Each of eight workers is still colder than a lone one. */
-const WARM_UPS = 1024;
+/** Both fleets get the same number of runs in this time, so V8 has optimised less in each of eight workers than in one. */
+const WARM_UP_SECONDS = 55;
 /** Prompts for the paced agent: one chunk at once, and 20 a second for 4 s. */
 const [INSTANT, STREAM] = ["1 1 0", "80 20 40"];
 const PROCESSES = ["server", "workers", "postgres"];
@@ -98,14 +98,16 @@ async function idleCost(fleets) {
 
 /** Both fleets get the same runs at the same fixed rate, so neither gains by batching. Their upkeep counts too. */
 async function runCost(fleets, sessions) {
-  await Promise.all(sessions.map((turns) => takeTurns(turns, WARM_UPS)));
+  let warmUps = 0;
+  for (const end = now() + 1000 * WARM_UP_SECONDS; now() < end; warmUps += SESSIONS)
+    await Promise.all(sessions.map((turns) => takeTurns(turns, SESSIONS)));
   const runs = RUNS_A_SECOND * ROUND_SECONDS;
   const paced = (turns, start) => takeTurns(turns, runs, (run) => sleep(start + (1000 * run) / RUNS_A_SECOND - now()));
   const sides = fleets.map(
     (fleet, side) => async () => divided(await costOf(fleet, () => paced(sessions[side], now())), runs),
   );
   const results = await interleave(sides, roundsOr(5), 0);
-  printHead("A run: workers", "Runs a second", ...TIMES, "Statements", "Stored");
+  printHead(`A run, after ${warmUps} others: workers`, "Runs a second", ...TIMES, "Statements", "Stored");
   for (const [side, rounds] of results.entries()) {
     const cost = medians(rounds);
     const size = ["events", "runs", "inputs"].map((table) => `pg_total_relation_size('${table}')`).join(" + ");

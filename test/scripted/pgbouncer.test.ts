@@ -42,7 +42,7 @@ test.each([
   for (let lent = 0; lent < 3; lent++)
     expect(await query(database, "show lock_timeout")).toEqual([{ lock_timeout: "0" }]);
   expect(server.process.stdout + worker.stdout).not.toContain('"level":"error"');
-  // graphile-worker listens whatever the mode, so each of the four jobs is announced to a connection that nobody has.
+  // graphile-worker begins to listen whatever the mode, so a job may be announced to a connection that nobody has.
   const warnings = pooler.stderr.split("\n").filter((line) => / (WARNING|ERROR) /.test(line));
   expect(warnings.filter((line) => listens || !line.includes("got packet 'A'"))).toEqual([]);
 });
