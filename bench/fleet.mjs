@@ -26,6 +26,7 @@ const mapKeys = (costs, how) => Object.fromEntries(Object.keys(costs).map((key) 
 const divided = (costs, by) => mapKeys(costs, (key) => costs[key] / by);
 const minus = (one, other) => mapKeys(one, (key) => one[key] - other[key]);
 const medians = (rounds) => mapKeys(rounds[0], (key) => median(rounds.map((round) => round[key])));
+const means = (rounds) => mapKeys(rounds[0], (key) => sum(rounds.map((round) => round[key])) / rounds.length);
 const totalOf = (costs) => sum(PROCESSES.map((name) => costs[name]));
 const timesOf = (costs) => [totalOf(costs), ...PROCESSES.map((name) => costs[name])].map(formatMs);
 
@@ -109,16 +110,18 @@ async function runCost(fleets, sessions) {
   const results = await interleave(sides, roundsOr(5), 0);
   printHead(`A run, after ${warmUps} others: workers`, "Runs a second", ...TIMES, "Statements", "Stored");
   for (const [side, rounds] of results.entries()) {
-    const cost = medians(rounds);
+    const cost = means(rounds);
     const size = ["events", "runs", "inputs"].map((table) => `pg_total_relation_size('${table}')`).join(" + ");
     const [{ bytes }] = await fleets[side].sql(`select (${size}) / count(*) as bytes from runs`);
     const stored = `${(bytes / 1024).toFixed(1)} KiB`;
     printRow(WORKERS[side], Math.round(1000 / cost.at), ...timesOf(cost), cost.statements.toFixed(1), stored);
   }
   const ratios = results[1].map((many, round) => totalOf(many) / totalOf(results[0][round]));
-  const [least, middle, most] = [Math.min(...ratios), median(ratios), Math.max(...ratios)];
-  printHead(`A run's cost with ${WORKERS[1]} workers, to its cost with one`, "Goal");
-  printRow(`${middle.toFixed(2)} (${least.toFixed(2)} to ${most.toFixed(2)})`, verdict("1.25", middle <= 1.25));
+  // Of all rounds together, because a median would leave out the collections of garbage, which each worker has.
+  const ratio = totalOf(means(results[1])) / totalOf(means(results[0]));
+  const range = [Math.min(...ratios), Math.max(...ratios)].map((one) => one.toFixed(2)).join(" to ");
+  printHead(`A run's cost with ${WORKERS[1]} workers, to its cost with one`, "Single rounds", "Goal");
+  printRow(ratio.toFixed(2), range, verdict("1.25", ratio <= 1.25));
 }
 
 async function streamCost(fleets, sessions) {

@@ -107,6 +107,6 @@ export async function writeBatch(
   await changeWork(tx, session, changes);
   await changeMemory(tx, session, changes);
   if (changes.launch) await tx.insertInto("launches").values(changes.launch).execute();
-  if (changes.job) await (await import("./queue.ts")).enqueue(tx, changes.job);
+  if (changes.job) await (await import("./queue.ts")).enqueue(tx, session, changes.job);
   return appended;
 }

@@ -24,7 +24,7 @@ function loggerFor(report: (message: string) => void): Logger {
 
 /**
  * graphile-worker wakes every worker for every job, and has no option against that. So its connection stops listening,
- * right after the LISTEN that follows this event, and `Queue.wake` takes its place.
+ * right after the LISTEN that follows this event, and `Queue.onWake` takes its place.
  */
 function withoutListening(): WorkerEvents {
   const events: WorkerEvents = new EventEmitter();

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type RawBuilder, sql } from "kysely";
 import pg from "pg";
 import { parseJson } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
@@ -19,6 +20,11 @@ export interface Note {
 /** PostgreSQL limits a channel's name to 63 bytes. */
 function channelOf(address: string | undefined): string {
   return address ? `gangway_${createHash("sha256").update(address).digest("hex").slice(0, 32)}` : "gangway";
+}
+
+/** Sends a note with the commit. Only for a transaction that has a NOTIFY anyway. */
+export function withCommit(note: Note, address: string): RawBuilder<unknown> {
+  return sql`pg_notify(${channelOf(address)}, ${JSON.stringify([note])})`;
 }
 
 /**
@@ -65,8 +71,6 @@ export class Notifier {
   }
 
   async #send(): Promise<void> {
-    // Each statement wakes every listening backend, whatever its channel, so the notes of one moment share one.
-    await nextTurn();
     do {
       const [channels, payloads]: [string[], string[]] = [[], []];
       for (const [channel, bySession] of this.#unsent) {

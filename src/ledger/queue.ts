@@ -1,7 +1,7 @@
 import { type Kysely, type RawBuilder, sql } from "kysely";
 import { ApiError } from "../core/api-error.ts";
 import { LIMITS } from "../core/limits.ts";
-import type { Notifier } from "./notifier.ts";
+import { type Notifier, withCommit } from "./notifier.ts";
 import { Registry } from "./registry.ts";
 import type { Tables } from "./tables.ts";
 
@@ -18,6 +18,8 @@ export interface Job {
   task: string;
   /** The task of the one worker that is asked first. */
   warmTask?: string;
+  /** The worker that is woken for it. Without one, all are. */
+  wakes?: string;
   /** The owner's limit on open runs, this one included. */
   maxRuns?: number;
 }
@@ -38,7 +40,6 @@ export interface Load {
 const IS_ACTIVE = sql`runs.outcome is null and runs.task is not null
   and not exists (select from tickets where tickets.session = runs.session and decision is null)`;
 const UNCLAIMED = sql`runs join sessions on name = session and holder is null and ${IS_ACTIVE}`;
-const ALL_WORKERS = "jobs";
 const JOB_KEY = sql`'gangway ' || runs.id`;
 
 /** How many slots a run's owner has, or gets before this run's turn. A job's priority is a smallint. */
@@ -46,6 +47,10 @@ const AHEAD = sql`(select least(count(*), 32767)::int from runs as earlier
   where earlier.outcome is null and earlier.queued_by = runs.queued_by and earlier.turn < runs.turn
     and earlier.id != runs.id
     and not exists (select from tickets where tickets.session = earlier.session and decision is null))`;
+
+function addressOf(worker?: string): string {
+  return `jobs ${worker ?? "all"}`;
+}
 
 /**
  * graphile-worker hands jobs out by priority and then by `run_at`. So the owner with the fewest slots comes first, and
@@ -60,7 +65,8 @@ function addJob(task: RawBuilder<unknown>, priority: RawBuilder<unknown> = AHEAD
  * A run's turn comes after those that are being served, and after its owner's others. So owners take turns, however
  * many runs one of them has queued.
  */
-export async function enqueue(tx: Kysely<Tables>, { run, owner, task, warmTask, maxRuns }: Job): Promise<void> {
+export async function enqueue(tx: Kysely<Tables>, session: string, job: Job): Promise<void> {
+  const { run, owner, task, warmTask, wakes, maxRuns } = job;
   if (maxRuns) await checkLimit(tx, owner, maxRuns);
   // Priorities fall only in `mend`, and until then a run must not overtake its owner's earlier ones.
   const priority = sql`greatest(${AHEAD}, (select max(priority) from runs as earlier
@@ -72,7 +78,8 @@ export async function enqueue(tx: Kysely<Tables>, { run, owner, task, warmTask, 
         (select max(turn) from runs where outcome is null and prompted = 1),
         (select max(turn) from runs where outcome is null and queued_by = ${owner}))
       where id = ${run} returning id, session, turn, queued_by)
-    select (${addJob(sql`${warmTask ?? task}`, priority)}).id from queued as runs`.execute(tx);
+    select (${addJob(sql`${warmTask ?? task}`, priority)}).id, ${withCommit({ session }, addressOf(wakes))}
+    from queued as runs`.execute(tx);
 }
 
 /** Servers take turns at the token's row, so that together they cannot pass its limit. */
@@ -88,13 +95,13 @@ export class Queue {
     private readonly notifier: Notifier,
   ) {}
 
-  /** Tells one worker, or all, to look for a job now and not at their next poll. */
-  wake(session: string, worker?: string): void {
-    this.notifier.notify({ session }, worker ? `jobs ${worker}` : ALL_WORKERS);
+  /** Tells all workers to look for a job now and not at their next poll. */
+  wakeAll(session: string): void {
+    this.notifier.notify({ session }, addressOf());
   }
 
   onWake(worker: string, hear: () => void): void {
-    for (const address of [ALL_WORKERS, `jobs ${worker}`]) this.notifier.listen(hear, address);
+    for (const address of [addressOf(), addressOf(worker)]) this.notifier.listen(hear, address);
   }
 
   /** Whether no worker has fetched this run's job yet. */
@@ -151,7 +158,7 @@ export class Queue {
         where queued_at < ${DATABASE_NOW} - ${Math.round(limitMs)}`;
       return (await late.execute(tx)).rows;
     });
-    if (offered) this.wake(offered);
+    if (offered) this.wakeAll(offered);
     return overdue;
   }
 }

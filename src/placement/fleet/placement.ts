@@ -16,13 +16,6 @@ import { taskFor, thisMachine, volumeAt, warmTaskOf } from "./adverts.ts";
 import { type Member, Roster } from "./roster.ts";
 import type { Worker } from "./worker.ts";
 
-interface Offer {
-  ready: Readiness;
-  fit: Member[];
-  /** The one of them that has the session's agent. */
-  warm: Member | undefined;
-}
-
 /** Gives runs to the workers that share a PostgreSQL database. A run's job is stored with what it starts from. */
 export class FleetPlacement implements Placement {
   readonly #roster: Roster;
@@ -58,23 +51,16 @@ export class FleetPlacement implements Placement {
     const orHere = (error: unknown): undefined => {
       if (this.part !== "command" || !(error instanceof Refusal || error instanceof ApiError)) throw error;
     };
-    const offer = this.#takes(due) && (await this.#prepare(due).catch(orHere));
-    if (!offer) return this.local.place(due, store);
-    if (!(await store(offer.ready))) return undefined;
-    this.#wake(due, offer);
+    const ready = this.#takes(due) && (await this.#prepare(due).catch(orHere));
+    if (!ready) return this.local.place(due, store);
+    if (!(await store(ready))) return undefined;
+    // The one that was woken may be full by now, or frozen. A warm one's job is passed on by the fleet's upkeep.
+    if (ready.job?.wakes && !ready.job.warmTask) setTimeout(() => this.#offerToAll(due), LIMITS.firstOfferMs).unref();
     return {};
   }
 
-  /** One worker is woken, so that a run's cost does not grow with the fleet. A warm one's job is `mend`'s to pass on. */
-  #wake({ id, session }: DueRun, { fit, warm }: Offer): void {
-    const asked = warm ?? oneWithRoom(fit);
-    this.queue.wake(session, asked?.holder);
-    if (warm || !asked || fit.length === 1) return;
-    // It may be full by now, or frozen.
-    const wakeAll = async (): Promise<void> => {
-      if (await this.queue.isOffered(id).catch(() => true)) this.queue.wake(session);
-    };
-    setTimeout(wakeAll, LIMITS.firstOfferMs).unref();
+  async #offerToAll({ id, session }: DueRun): Promise<void> {
+    if (await this.queue.isOffered(id).catch(() => true)) this.queue.wakeAll(session);
   }
 
   /**
@@ -93,7 +79,7 @@ export class FleetPlacement implements Placement {
     return isOffered || !existsSync(workspace);
   }
 
-  async #prepare(due: DueRun): Promise<Offer> {
+  async #prepare(due: DueRun): Promise<Readiness> {
     const { id: run, session, request, served, isNew } = due;
     const { ledger, config } = this.context;
     const needs = { ...request.wanted.selection, place: placeOf(due), borrowsLogin: request.borrowsLogin };
@@ -108,12 +94,20 @@ export class FleetPlacement implements Placement {
     const { maxQueued } = config.serve;
     if (load && load.open >= capacity + maxQueued && !isBelowShare(await this.queue.queuedByOwner(), owner, maxQueued))
       throw new ApiError(429, `All workers are busy, and ${load.queued} runs are queued.`, RETRY_SECONDS);
-    const ready = {
-      job: { run, owner, task: taskFor(needs), warmTask: warm && warmTaskOf(warm.advert), maxRuns: isNew?.maxRuns },
+    // Only one, so that a run's cost does not grow with the fleet.
+    const wakes = (warm ?? oneWithRoom(fit))?.holder;
+    return {
+      job: {
+        run,
+        owner,
+        task: taskFor(needs),
+        warmTask: warm && warmTaskOf(warm.advert),
+        wakes,
+        maxRuns: isNew?.maxRuns,
+      },
       notice: load && load.open >= capacity ? "All workers are busy, so the run is queued." : undefined,
       secrets: await this.local.keys.all(request.wanted),
     };
-    return { ready, fit, warm };
   }
 }
 
