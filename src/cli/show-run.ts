@@ -2,10 +2,12 @@ import type { Decision } from "../core/commands.ts";
 import type { Content } from "../core/content.ts";
 import type { LedgerEvent, PermissionAsked } from "../core/events.ts";
 import { Cancelled } from "../core/failure.ts";
+import { quoteWord } from "../core/tool-call.ts";
 import type { HolderClient } from "../fronts/background/client.ts";
 import type { Presence } from "../placement/delivery.ts";
 import type { HeldRun, Holder } from "../placement/holder.ts";
 import type { SessionApi } from "../sessions/api.ts";
+import { untilDeserted } from "../sessions/deserted.ts";
 import type { Found } from "../sessions/found.ts";
 import { approveCommandFor, describeQuestion } from "./ask-question.ts";
 import { EXIT, exitCodeFor } from "./exit-codes.ts";
@@ -84,8 +86,15 @@ export class RunView {
     this.interrupted.throwIfAborted();
     const { run, afterSeq } = await client.call("prompt", { content });
     if (left.signal.aborted) return undefined;
+    const broken = new AbortController();
+    client.call("over").then(
+      ({ cause }) => cause && broken.abort(new Error(cause)),
+      // The events end with that too.
+      () => {},
+    );
+    const until = AbortSignal.any([left.signal, broken.signal]);
     // The run that it has waited for is not this command's to show.
-    for await (const event of client.events(client.hasWaited ? afterSeq : found.lastSeq, left.signal)) {
+    for await (const event of client.events(client.hasWaited ? afterSeq : found.lastSeq, until)) {
       await this.#event(event);
       if (event.run === run && detaches) return undefined;
       if (event.run === run && event.type === "run.ended") {
@@ -97,21 +106,34 @@ export class RunView {
       else if (event.run === run && (await this.sessions.waits(event))) return this.#leftWaiting();
     }
     this.screen.endLine();
+    broken.signal.throwIfAborted();
     return undefined;
   }
 
   /** Shows a run that another process holds, to its end or its next ticket. `waiting` are older than the events. */
   async follow(found: Found, run: string | undefined, afterSeq: number, waiting: Waiting[]): Promise<number> {
     for (const asked of waiting) this.#tickets.set(asked.ticket, asked);
-    for await (const event of this.sessions.events(found, afterSeq, { signal: this.interrupted })) {
-      if (event.run !== run) continue;
-      await this.#event(event);
-      if (event.type === "run.ended") return exitCodeFor(event);
-      // What is older than the command may have been answered since.
-      if (event.seq >= found.lastSeq && (event.type === "run.waiting" || this.#tickets.size > 0))
-        return this.#leftWaiting();
+    const over = new AbortController();
+    const signal = AbortSignal.any([this.interrupted, over.signal]);
+    const resume = `gangway resume ${quoteWord(found.name)}`;
+    untilDeserted(this.sessions.context, found, signal).then(
+      () => over.abort(new Error(`Gangway stopped before this run's prompt was sent. Run: ${resume}`)),
+      () => {},
+    );
+    try {
+      for await (const event of this.sessions.events(found, afterSeq, { signal })) {
+        if (event.run !== run) continue;
+        await this.#event(event);
+        if (event.type === "run.ended") return exitCodeFor(event);
+        // What is older than the command may have been answered since.
+        if (event.seq >= found.lastSeq && (event.type === "run.waiting" || this.#tickets.size > 0))
+          return this.#leftWaiting();
+      }
+      over.signal.throwIfAborted();
+      return EXIT.cancelled;
+    } finally {
+      over.abort();
     }
-    return EXIT.cancelled;
   }
 
   async #present(event: LedgerEvent, holder: Holder): Promise<void> {

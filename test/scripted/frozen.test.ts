@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { type Place, Tripwires } from "../../chaos/tripwires.ts";
+import { type Claim, Ledger, type SessionRecord } from "../../src/ledger/ledger.ts";
 import { developer, inShell } from "../support/folders.ts";
 import { CLI, ROOT, type World } from "../support/world.ts";
 
@@ -11,9 +12,8 @@ const COMMIT = inShell("echo n >n; git add n; git commit -qm lost n");
 function holdable(world: World, ...args: string[]) {
   const wires = new Tripwires(join(world.root, "tripwires"));
   onTestFinished(() => wires.close());
-  const command = world.spawn(process.execPath, ["--require", join(ROOT, "chaos/tripwire.cjs"), CLI, ...args], {
-    env: wires.env,
-  });
+  const NODE_OPTIONS = `--require ${JSON.stringify(join(ROOT, "chaos/tripwire.cjs"))}`;
+  const command = world.spawn(process.execPath, [CLI, ...args], { env: { ...wires.env, NODE_OPTIONS } });
   command.child.stdin.end();
   const heldAt = async (place: Place, nth = 1) => {
     const trip = await wires.set(place, nth, AbortSignal.timeout(60_000));
@@ -78,7 +78,8 @@ describe("a holder that wakes after it was replaced", () => {
     return { ...made, before, wake };
   }
 
-  const isMovingRefs = (user: (script: string) => string) => user("grep -ls 'update-re[f]' /proc/[0-9]*/cmdline || true") !== "";
+  const isMovingRefs = (user: (script: string) => string) =>
+    user("grep -ls 'update-re[f]' /proc/[0-9]*/cmdline || true") !== "";
   const hasIndexLock = (user: (script: string) => string) => user("ls .git").includes("index.lock");
 
   test.each([
@@ -105,5 +106,28 @@ describe("a holder that wakes after it was replaced", () => {
       .toContain("indeterminate");
     await wake();
     expect([(await world.gangway("undo")).stderr, state()]).toEqual(["", before]);
+  });
+});
+
+describe("a background holder that is lost before its prompt is sent", () => {
+  test("does not leave its command waiting when it wakes", async () => {
+    const { world } = developer();
+    const { command, heldAt } = holdable(world, "run", "fake", 'say("a")', "--session", "s", "--keep-warm");
+    const trip = await heldAt("checkpoint");
+    // Another process takes the claim, and leaves the run as it is.
+    const ledger = await Ledger.open(join(world.data, "ledger.db"));
+    onTestFinished(() => ledger.close());
+    const claim = await ledger.claim((await ledger.session("s")) as SessionRecord, "{}", 1000);
+    await ledger.append(claim as Claim, [], { release: true });
+    trip.release();
+    expect(await command.done).toMatchObject({ code: 1, stderr: expect.stringContaining("has taken over") });
+  });
+
+  test("does not leave attach waiting", async () => {
+    const { world } = developer();
+    const { heldAt } = holdable(world, "run", "fake", 'say("a")', "--session", "s", "--detach");
+    process.kill((await heldAt("checkpoint")).pid, "SIGKILL");
+    const attached = await world.gangway("attach", "s");
+    expect(attached).toMatchObject({ code: 1, stderr: expect.stringContaining("Run: gangway resume s") });
   });
 });

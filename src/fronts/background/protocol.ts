@@ -46,6 +46,8 @@ export interface HolderCalls {
   follow(from: { afterSeq: number }): void;
   /** Begins a run of its own. */
   prompt(message: { content: Content }): { run: string; afterSeq: number };
+  /** Waits until its own run is over here. Gives the cause if its end could not be stored, so that no event will come. */
+  over(): { cause?: string };
   /** Steers the open run, or begins one. */
   send(message: { content: Content }): void;
   cancel(): void;

@@ -91,6 +91,11 @@ function visit(keeper: Keeper, socket: Socket, flows: Promise<unknown>[]): void 
       own = await keeper.prompt(guest, content);
       return { run: own.id, afterSeq: own.afterSeq };
     },
+    over: () =>
+      Promise.resolve(own?.ended).then(
+        () => ({}),
+        (error) => ({ cause: messageOf(error) }),
+      ),
     async send({ content }): Promise<void> {
       own = (await keeper.send(guest, content)) ?? own;
     },
