@@ -10,6 +10,7 @@ export class Indexing {
   readonly #closing = new AbortController();
   #timer: NodeJS.Timeout | undefined;
   #pass: Promise<void> | undefined;
+  #report: ((error: unknown) => void) | undefined;
   #fullPassAt = 0;
   #passAt = 0;
 
@@ -17,16 +18,13 @@ export class Indexing {
 
   /** For a process that has stored something. A search does without the index, so a failure is nobody's concern here. */
   soon(): void {
-    this.#after(DELAY_MS, () => this.#index().catch(() => {}));
+    this.#after(DELAY_MS);
   }
 
   /** For a server, which is where people search. */
-  keepUp(report: (error: unknown) => void, delayMs: number = 0): void {
-    this.#after(
-      delayMs,
-      () => this.#index().catch(report),
-      () => this.keepUp(report, DELAY_MS),
-    );
+  keepUp(report: (error: unknown) => void): void {
+    this.#report = report;
+    this.#after(0);
   }
 
   async close(): Promise<void> {
@@ -35,13 +33,13 @@ export class Indexing {
     await this.#pass;
   }
 
-  #after(delayMs: number, pass: () => Promise<void>, next?: () => void): void {
+  #after(delayMs: number): void {
     if (this.#timer || this.#closing.signal.aborted) return;
     this.#timer = setTimeout(async () => {
-      this.#pass = pass();
+      this.#pass = this.#index().catch((error) => this.#report?.(error));
       await this.#pass;
       this.#timer = undefined;
-      next?.();
+      if (this.#report) this.#after(DELAY_MS);
     }, delayMs).unref();
   }
 
