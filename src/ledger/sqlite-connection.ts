@@ -63,7 +63,7 @@ export class SqliteConnection {
   readonly #users = new Turns();
   readonly #writers = new Turns();
   #sync: Sync | undefined;
-  #pace = CALM;
+  #pace: typeof CROWDED = CALM;
   #crowdedAt = -Infinity;
 
   constructor(
