@@ -1,8 +1,9 @@
 // A program that uses the library. Unlike `gangway run` with no terminal, it keeps its agent while a ticket waits.
 //   node host.mjs LIBRARY AGENT SESSION PROMPT [--draft]
 const [library, agent, session, prompt, draft] = process.argv.slice(2);
-const gangway = await (await import(library)).openGangway();
+let gangway;
 try {
+  gangway = await (await import(library)).openGangway();
   const run = await (await gangway.open({ agent, session, approve: "ask", ...(draft && { draft: true }) })).send(
     prompt,
   );
@@ -11,5 +12,5 @@ try {
   process.stderr.write(`gangway: ${error.message}\n`);
   process.exitCode = 1;
 } finally {
-  await gangway.close();
+  await gangway?.close();
 }

@@ -16,7 +16,7 @@ const { database: only, ...flags } = new Command("npm run chaos --")
   .option("--faults <count>", "how many faults must land on each database", atLeast(1), 1000)
   .option("--seed <number>", "decides every round's steps and faults", atLeast(0), randomInt(1e9))
   .addOption(new Option("--database <name>", "only this one").choices(SET_UPS))
-  .option("--lanes <count>", "how many sessions are at work at once", atLeast(1), 8)
+  .option("--lanes <count>", "how many sessions are at work at once (default: 8, and 4 in the fleet)", atLeast(1))
   .option("--round <number>", "repeat only this round of the seed", atLeast(0))
   .option("--without-fence", "use a copy of the build with its epoch check cut out, which must fail")
   .parse()
@@ -44,12 +44,13 @@ function summarize({ rounds, faults }: Report): void {
 }
 
 for (const database of only ? [only] : SET_UPS) {
-  const { faults, seed, lanes, round, withoutFence } = flags;
+  const { faults, seed, lanes = database === "fleet" ? 4 : 8, round, withoutFence } = flags;
   const began = Date.now();
   console.log(`${database}, seed ${seed}`);
   let tenths = 0;
   const onRound = (landed: number) => {
-    if (Math.floor((landed * 10) / faults) > tenths) console.error(`  ${landed} of ${faults}`);
+    if (Math.floor((landed * 10) / faults) > tenths)
+      console.error(`  ${landed} of ${faults}, ${Math.round((Date.now() - began) / 1000)} s`);
     tenths = Math.floor((landed * 10) / faults);
   };
   const campaign = { faults, seed, lanes, round, withoutFence, onRound };

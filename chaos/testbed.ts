@@ -54,8 +54,8 @@ export async function openTestbed(database: Database, withoutFence: boolean): Pr
     mounts: [`${logs}:rw`],
   });
   const agents = { steers: agent("steers"), queues: agent("queues") };
-  const userHome = join(folder, "home");
-  for (const path of [home, logs, userHome]) mkdirSync(path);
+  const [userHome, scratch] = [join(folder, "home"), join(folder, "tmp")];
+  for (const path of [home, logs, userHome, scratch]) mkdirSync(path);
   const settings = { sandbox: "namespace", lease_seconds: LEASE_MS / 1000, idle_seconds: 3, database: address, agents };
   writeFileSync(join(home, "config.toml"), stringify(settings));
   const ledger = await Ledger.open(address ?? join(home, "ledger.db"));
@@ -66,6 +66,8 @@ export async function openTestbed(database: Database, withoutFence: boolean): Pr
     env: {
       PATH: `${dirname(which.sync("bwrap"))}:/usr/bin:/bin`,
       HOME: userHome,
+      // A process that is killed leaves its scratch folders.
+      TMPDIR: scratch,
       GANGWAY_HOME: home,
       NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, "chaos/tripwire.cjs"))}`,
     },
