@@ -1,6 +1,6 @@
 import { ApiError } from "../core/api-error.ts";
 import { parseJson } from "../core/json.ts";
-import { formsOf, type Said, saidIn } from "../ledger/search/searched-text.ts";
+import { formsOf, saidIn, type Utterance } from "../ledger/search/searched-text.ts";
 import { type Prospect, TextIndex } from "../ledger/search/text-index.ts";
 import type { Head } from "../ledger/survey.ts";
 import { isStorable } from "../ledger/tables.ts";
@@ -84,7 +84,7 @@ function placeFrom(text: string): Place {
 }
 
 /** With the piece in which the match ends. */
-function matchIn(pattern: RegExp, said: Said): Omit<Hit, "found"> | undefined {
+function matchIn(pattern: RegExp, said: Utterance): Omit<Hit, "found"> | undefined {
   const find = (count?: number): Excerpt | undefined =>
     formsOf(said, count).reduce<Excerpt | undefined>((first, form) => first ?? excerptOf(pattern, form), undefined);
   const excerpt = find();

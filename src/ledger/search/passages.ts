@@ -1,7 +1,7 @@
 import type { LRUCache } from "lru-cache";
 import { LIMITS } from "../../core/limits.ts";
 import { recentMap } from "../../core/recent.ts";
-import { formsOf, type Readers, type Said, saidIn } from "./searched-text.ts";
+import { formsOf, type Readers, saidIn, type Utterance } from "./searched-text.ts";
 import { folded } from "./terms.ts";
 
 /** A longer one has nearly every term, and a shorter one repeats them. */
@@ -50,7 +50,7 @@ export async function* passagesOf(
 }
 
 /** Each update of a call has all of it so far. A search gives the first match, so only what is added counts. */
-function newPartOf({ events: [event] }: Said, text: string, calls: LRUCache<string, string>): string {
+function newPartOf({ events: [event] }: Utterance, text: string, calls: LRUCache<string, string>): string {
   if (!("call" in event)) return text;
   const earlier = calls.get(event.call.toolCallId) ?? "";
   calls.set(event.call.toolCallId, text);

@@ -18,7 +18,7 @@ export interface Readers {
 }
 
 /** One event, or pieces of one streamed text. A phrase may lie across any number of those. */
-export interface Said {
+export interface Utterance {
   events: [LedgerEvent, ...LedgerEvent[]];
   /** The end of the same text's earlier pieces. */
   lead: string;
@@ -30,10 +30,10 @@ export async function* saidIn(
   session: string,
   afterSeq: number,
   endSeq: number,
-): AsyncGenerator<{ said: Said[]; lastSeq: number }> {
+): AsyncGenerator<{ said: Utterance[]; lastSeq: number }> {
   let before: { type: string; text: string } | undefined;
   for await (const { events, lastSeq } of survey.slices(session, SEARCHED, afterSeq, endSeq, SLICE_EVENTS)) {
-    const said: Said[] = [];
+    const said: Utterance[] = [];
     for (const pieces of together(events)) {
       const [first] = pieces;
       if (isPiece(first)) before ??= { type: first.type, text: await streamedBefore(history, first) };
@@ -46,13 +46,13 @@ export async function* saidIn(
 }
 
 /** Its text up to so many pieces: as it is stored, and as it is shown if that differs. */
-export function formsOf(said: Said, count?: number): string[] {
+export function formsOf(said: Utterance, count?: number): string[] {
   const stored = textOf(said, count);
   const shown = isPiece(said.events[0]) ? shownText(stored) : stored;
   return shown === stored ? [stored] : [stored, shown];
 }
 
-function textOf({ lead, events }: Said, count?: number): string {
+function textOf({ lead, events }: Utterance, count?: number): string {
   return lead + events.slice(0, count).map(wordsOf).join("");
 }
 
@@ -67,8 +67,8 @@ function isPiece({ type }: LedgerEvent): boolean {
   return type === "text" || type === "thought";
 }
 
-function together(events: LedgerEvent[]): Said["events"][] {
-  const all: Said["events"][] = [];
+function together(events: LedgerEvent[]): Utterance["events"][] {
+  const all: Utterance["events"][] = [];
   for (const event of events) {
     const last = all.at(-1);
     if (last && isPiece(event) && last[0].type === event.type) last.push(event);
