@@ -1,6 +1,8 @@
 // A model that plays fixed answers, so that the demo needs no account.
 import { LLMock } from "@copilotkit/aimock";
 
+// Relative, so that it works in any copy of the project.
+const FILE = "average.mjs";
 const CHECK = { command: "node check.mjs", description: "Run the test" };
 
 const step = (content, name, input) => ({ content, toolCalls: [{ name, arguments: JSON.stringify(input) }] });
@@ -8,11 +10,11 @@ const step = (content, name, input) => ({ content, toolCalls: [{ name, arguments
 // A script has no tokenizer, so it counts a token for every four characters that it is sent and that it answers.
 const tokensIn = (value) => Math.ceil(JSON.stringify(value).length / 4);
 
-/** `careful` mends `file`, and `hasty` only thinks so. */
-export async function startModel(file) {
+/** `careful` mends the sample project, and `hasty` only thinks so. */
+export async function startModel() {
   const edit = (content, divisor) =>
-    step(content, "Edit", { file_path: file, old_string: "(numbers.length + 1)", new_string: divisor });
-  const read = step("I will read the code.", "Read", { file_path: file });
+    step(content, "Edit", { file_path: FILE, old_string: "(numbers.length + 1)", new_string: divisor });
+  const read = step("I will read the code.", "Read", { file_path: FILE });
   const scripts = {
     careful: [
       step("I will run the test first.", "Bash", CHECK),

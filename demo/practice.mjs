@@ -7,7 +7,7 @@ import { startModel } from "./model.mjs";
 
 const { HOME, AGENTS, PATH } = process.env;
 const [data, bin] = [join(HOME, ".gangway"), join(HOME, "bin")];
-const model = await startModel(join(HOME, "sample-project/average.mjs"));
+const model = await startModel();
 
 mkdirSync(join(data, "agents"), { recursive: true });
 for (const name of readdirSync(AGENTS).filter((one) => one.startsWith("claude-")))
@@ -33,6 +33,7 @@ provider = "scripted"
 
 console.log("This shell has a scratch home, no network, and a scripted model that knows only the tutorial's task.");
 console.log("Its prices are made up. Start a server with &, since no other terminal or browser can reach in here.");
+console.log("Its settings are in ~/.gangway/config.toml.");
 console.log("Go on at step 2 of docs/tutorial.md. Type exit to leave, which deletes that home.");
 const env = {
   ...process.env,

@@ -17,7 +17,7 @@ const QUESTION = /(Allow this\?|\[y\/N\])$/;
 const root = resolve(import.meta.dirname, "..");
 const { HOME, AGENTS, PATH, LANG } = process.env;
 const [workspace, data] = [join(HOME, "sample-project"), join(HOME, ".gangway")];
-const model = await startModel(join(workspace, "average.mjs"));
+const model = await startModel();
 cpSync(join(root, "demo/project"), workspace, { recursive: true });
 mkdirSync(join(data, "agents"), { recursive: true });
 for (const name of readdirSync(AGENTS).filter((one) => one.startsWith("claude-")))

@@ -20,7 +20,7 @@ async function show(words, expected = 0) {
   if (code !== expected) process.exit(code || 1);
 }
 
-const model = await startModel(join(workspace, "average.mjs"));
+const model = await startModel();
 cpSync(join(root, "demo/project"), workspace, { recursive: true });
 mkdirSync(process.env.GANGWAY_HOME, { recursive: true });
 writeFileSync(

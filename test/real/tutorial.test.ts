@@ -43,7 +43,7 @@ test("each command of the tutorial, typed at a terminal, gives what the page sho
   expect(steps.at(-1)?.command).toMatch(/^gangway /);
 
   // For the way with an account, which ends at `init`. The practice shell then has an empty home of its own.
-  const model = await startModel("");
+  const model = await startModel();
   onTestFinished(model.stop);
   const world = new World().withRealAgents(["claude"]).configure({
     providers: { work: { api: "anthropic_messages", base_url: model.url, key_env: "WORK_KEY", model: "careful" } },
@@ -55,7 +55,12 @@ test("each command of the tutorial, typed at a terminal, gives what the page sho
   const tty = terminal(world, "PS1='clone$ ' bash --norc");
   const all = () => tty.screen("-S", "-");
   await tty.shows("clone$");
-  for (const { command, shown } of [...steps, { command: "exit", shown: [] }]) {
+  // The page ends by sending the reader to a fresh copy for the other guides.
+  const inFreshCopy = {
+    command: `cp -r "$OLDPWD/demo/project" ~/other && cd ~/other && gangway run claude "mend it" --approve all`,
+    shown: ["completed · … · 1 file changed · …"],
+  };
+  for (const { command, shown } of [...steps, inFreshCopy, { command: "exit", shown: [] }]) {
     const start = all().length;
     const output = () => expect.poll(() => all().slice(start), { message: command, timeout: 60_000, interval: 50 });
     const type = (text: string) => tty.press("-l", text, ";", "send-keys", "Enter");
