@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Restored } from "../core/changes.ts";
 import { type ChangeLine, describeChanges, headlineOf } from "../core/describe-changes.ts";
@@ -47,7 +48,9 @@ export async function diffCommand(
   const patch = await sessions.diff(found, { run, paths });
   if (patch.length === 0)
     screen.line([
-      `${run ? `Run ${run}` : "What is not undone"} of the session ${found.name} has changed no file.`,
+      run
+        ? `Run ${run} of the session ${found.name} has changed no file.`
+        : `The session ${found.name} has changed no file, or its changes have been undone.`,
       "dim",
     ]);
   else if (process.stdout.isTTY) await page(coloured(patch.toString()));
@@ -63,6 +66,7 @@ export async function undoCommand(
   const { found, paths } = await resolved(sessions, named);
   const choice = { run, paths, force };
   return restoring(
+    found,
     json,
     "To take the checkpoint's side, add --force. `gangway redo` then brings yours back.",
     async () => {
@@ -82,8 +86,8 @@ export async function undoCommand(
 }
 
 export async function redoCommand(sessions: SessionApi, named: Named, { force, json }: ChangeFlags): Promise<number> {
-  const { found } = await resolved(sessions, named);
-  return restoring(json, "To go on, add --force. Your own versions are then kept beside them.", () =>
+  const found = await sessions.meant(named.session);
+  return restoring(found, json, "To go on, add --force. Your own versions are then kept beside them.", () =>
     sessions.redo(found, { force }),
   );
 }
@@ -96,6 +100,7 @@ export async function typedCommand(sessions: SessionApi, session: string, text: 
 }
 
 async function restoring(
+  found: Found,
   json: boolean | undefined,
   remedy: string,
   act: () => Promise<Restored | undefined>,
@@ -105,18 +110,22 @@ async function restoring(
     throw error instanceof Conflict ? new Error(`${error.message}\n${remedy}`) : error;
   });
   const hint = restored?.action === "undo" ? `To take this back, run: ${redo}` : undefined;
-  if (restored) showRestored(restored, { json, hint });
+  // The folder's last session may be a draft that the user has forgotten. Only its apply is in the folder.
+  const isInCopy = found.selection.draft && restored?.of !== "apply";
+  const where = isInCopy ? `That was in the draft ${found.name}. Your folder has not changed.` : undefined;
+  if (restored) showRestored(restored, { json, where, hint });
   else new Screen(json ? process.stderr : process.stdout).line(["Nothing has changed."]);
   return restored ? EXIT.completed : EXIT.cancelled;
 }
 
 export function showRestored(
   restored: Restored,
-  { json, isDone, hint }: { json?: boolean; isDone?: boolean; hint?: string },
+  { json, isDone, where, hint }: { json?: boolean; isDone?: boolean; where?: string; hint?: string },
 ): void {
   const screen = new Screen(process.stdout);
   if (json) screen.write(jsonLine(restored));
   else say(screen, [[headlineOf(restored, isDone), "change"], ...describeChanges(restored, Infinity)]);
+  if (where && !json) screen.line([where]);
   if (hint && !json) screen.line([hint, "dim"]);
 }
 
@@ -141,6 +150,8 @@ export async function resolved(
   { session, paths }: Named,
 ): Promise<{ found: Found; paths: string[] }> {
   const here = process.cwd();
+  if (session && existsSync(session) && !(await sessions.findByStart(session, false)))
+    throw new Refusal(`There is no session "${session}". Put -- before paths: -- ${quoteWord(session)}`);
   const found = await sessions.meant(session);
   if (paths.includes("")) throw new Refusal("A path is empty. For all of the workspace, name none.");
   return { found, paths: paths.map((path) => resolve(isInside(here, found.workspace) ? here : found.workspace, path)) };

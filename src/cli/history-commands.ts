@@ -76,7 +76,7 @@ async function printTable(context: Context, screen: Screen, all: boolean = false
 
 export async function logCommand(
   sessions: SessionApi,
-  session: string,
+  session: string | undefined,
   flags: { json?: boolean; follow?: boolean },
 ): Promise<number> {
   const screen = new Screen(process.stdout);

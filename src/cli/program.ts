@@ -206,7 +206,7 @@ program
 program
   .command("log")
   .description("print a session's history")
-  .argument("<session>")
+  .argument("[session]", "default: this folder's last session")
   .option("--follow", "keep printing as it grows")
   .option("--json", EVENTS_HELP)
   .action((session, flags) =>

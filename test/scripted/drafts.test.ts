@@ -267,3 +267,14 @@ test("an apply that is killed at any step is finished by the next", { timeout: 6
   }
   expect(step).toBeGreaterThan(2 * STRIDE);
 });
+
+test("undo and redo say when they change the draft and not the folder", async () => {
+  const { world, draft } = drafter();
+  await draft("echo agent >new.txt");
+  const inDraft = "That was in the draft d. Your folder has not changed.";
+  for (const verb of ["undo", "redo"]) expect((await world.gangway(verb)).stdout).toContain(inDraft);
+  await world.gangway("apply");
+  const { stdout } = await world.gangway("undo");
+  expect(stdout).toContain("Undid the apply");
+  expect(stdout).not.toContain(inDraft);
+});

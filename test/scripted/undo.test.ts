@@ -39,6 +39,22 @@ test("undo takes paths, then the rest, then the run before; the log and the agen
   expect(JSON.stringify(world.received("session/prompt"))).toMatch(/has undone changes of your turn 2.*src\/two/);
 });
 
+test("a path that stands where the session goes gets the remedy, and log takes the last session too", async () => {
+  const { world, work, state } = developer();
+  await work("echo agent >>notes.txt");
+  const changed = state();
+  for (const verb of ["diff", "undo", "apply"]) {
+    const { code, stderr } = await world.gangway(verb, "notes.txt");
+    expect([code, stderr]).toEqual([2, expect.stringContaining("Put -- before paths: -- notes.txt")]);
+  }
+  expect(state()).toEqual(changed);
+  expect((await world.gangway("log")).stdout).toMatch(/Run 1.*can be undone/);
+
+  await work("mkdir s");
+  expect((await world.gangway("undo", "s", "--run", "1")).code).toBe(0);
+  expect((await world.gangway("diff")).stderr).toContain("has changed no file, or its changes have been undone");
+});
+
 test("checkpoints outlive the user's gc and the loss of .git", async () => {
   const { world, work, user, state } = developer();
   user("for n in $(seq 300); do echo $n >src/f$n; done; git add src/f*; git commit -qm many src/f*");
