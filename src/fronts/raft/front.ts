@@ -119,6 +119,7 @@ export class RaftFront {
     return { agent: route.agent, model: route.model || undefined };
   }
 
+  /** Unlike the real Grok, a load replays no history, because Raft would drop it. */
   async #open(
     params: unknown,
     loads: boolean,
