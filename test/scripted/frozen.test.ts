@@ -56,7 +56,7 @@ describe("an undo", () => {
 
 describe("a holder that wakes after it was replaced", () => {
   /** It is held once its agent has committed, and has been let go on. */
-  async function replaced(place: Place, isThere: (user: (script: string) => string) => boolean = () => true) {
+  async function replaced(place: Place, isThere: (user: (script: string) => string) => boolean) {
     const made = developer({ sandbox: "namespace", lease_seconds: 1 });
     const { world, user, state } = made;
     const before = state();
@@ -99,7 +99,9 @@ describe("a holder that wakes after it was replaced", () => {
   });
 
   test("in its last checkpoint leaves the run undoable", async () => {
-    const { world, user, state, before, wake } = await replaced("checkpoint");
+    // Its first step only takes the lock.
+    let steps = 0;
+    const { world, user, state, before, wake } = await replaced("checkpoint", () => ++steps > 1);
     user(ageLock(world));
     await expect
       .poll(async () => (await world.gangway("log", "s", "--json")).stdout + (await world.gangway("diff")).stdout)
