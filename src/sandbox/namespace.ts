@@ -1,15 +1,16 @@
 import { type ChildProcessWithoutNullStreams, execFile, spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import type { Readable, Writable } from "node:stream";
-import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import which from "which";
 import { messageOf, Refusal } from "../core/failure.ts";
-import { numberAt, parseJson, textAt } from "../core/json.ts";
+import { textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Mount } from "../core/selection.ts";
 import { within } from "../core/waiting.ts";
 import { emptyFile } from "./empty-file.ts";
+import { firstProcessIn, ifStillWanted, openInfoFile } from "./first-process.ts";
 import { receiveDoors, withDoors } from "./inner-listeners.ts";
 import { readKernel } from "./limits/cgroup.ts";
 import { reportLimits, startLimited, withRlimit } from "./limits/index.ts";
@@ -115,18 +116,19 @@ async function spawnSandboxed(request: SpawnRequest): Promise<Tree> {
   const variables = Object.entries({ ...env, TMPDIR: "/tmp" }).flatMap(([name, value]) =>
     value === undefined ? [] : ["--setenv", name, value],
   );
-  const options = [...systemArguments(), ...mountArguments(request), ...variables, "--chdir", cwd, "--info-fd", "4"];
+  const options = [...systemArguments(), ...mountArguments(request), ...variables, "--chdir", cwd, "--info-fd", "8"];
   if (network === "open") options.push("--share-net");
   const hasDoors = doors.length > 0;
   // A NUL would end one option and begin another.
   if (options.some((option) => option.includes("\0"))) throw new Refusal("A variable or path holds a NUL character.");
+  const info = openInfoFile(request.session.folder, id);
   let init: ProcessInfo | undefined;
   const livingInit = (): number | undefined =>
     init && processInfo(init.pid)?.started === init.started ? init.pid : undefined;
   // Options go through a pipe, which keeps the variables out of the process list and away from bwrap itself.
   const { child, limited } = startLimited(
     request,
-    [findBubblewrap(host), "--args", "3", "--", ...(hasDoors ? withDoors(command, doors, 5) : command)],
+    [findBubblewrap(host), "--args", "3", "--", ...ifStillWanted(hasDoors ? withDoors(command, doors, 5) : command, 4)],
     ([program, ...args]) =>
       spawn(program, args, {
         cwd: "/",
@@ -139,17 +141,17 @@ async function spawnSandboxed(request: SpawnRequest): Promise<Tree> {
           "pipe",
           "pipe",
           hasDoors ? "ipc" : "ignore",
-          ...(dialing ? (["pipe", "pipe"] as const) : []),
+          ...(dialing ? (["pipe", "pipe"] as const) : (["ignore", "ignore"] as const)),
+          info,
         ],
       }) as ChildProcessWithoutNullStreams,
     livingInit,
   );
   const ended = exitOf(child);
   void ended.then(receiveDoors(child, doors));
-  const started = text(child.stdio[4] as Readable).then(
-    (info) => (init = processInfo(numberAt(parseJson(info), "child-pid") ?? -1)),
-    () => undefined,
-  );
+  const started = Promise.race([once(child.stdio[4] as Readable, "data").catch(() => {}), ended]).then(() => {
+    init = firstProcessIn(info);
+  });
   // It starts nothing before it has its options, so all that it starts is under the limits.
   const pipe = (child.stdio[3] as Writable).on("error", () => {});
   void limited.then(() => pipe.end(options.map((option) => `${option}\0`).join("")));
@@ -169,7 +171,7 @@ async function spawnSandboxed(request: SpawnRequest): Promise<Tree> {
     stderr: child.stderr,
     exited,
     survey: () => surveyOf(`/proc/${livingInit()}/root/proc`),
-    dial: toDialer && fromDialer && dialing?.dialerOn(toDialer, fromDialer),
+    dial: toDialer && fromDialer ? dialing?.dialerOn(toDialer, fromDialer) : undefined,
     async stop(exitGraceMs: number): Promise<void> {
       child.stdin.end();
       await within(exited, exitGraceMs);

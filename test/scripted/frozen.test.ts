@@ -133,3 +133,20 @@ describe("a background holder that is lost before its prompt is sent", () => {
     expect(attached).toMatchObject({ code: 1, stderr: expect.stringContaining("Run: gangway resume s") });
   });
 });
+
+test("a kill just as the sandbox starts leaves no process", async () => {
+  const { world } = developer({ sandbox: "namespace" });
+  // It takes the options, kills Gangway, and only then starts the real one.
+  const real = `"$(PATH='${world.env.PATH}' command -v bwrap)"`;
+  const killing = `[ "$1" != --args ] || { cat <&3 >${world.root}/options; kill -9 $PPID; exec 3<${world.root}/options
+    while kill -0 $PPID 2>/dev/null; do :; done; }`;
+  world.write(
+    "bin/bwrap",
+    `#!/bin/sh\n${killing}\nWORLD=${world.root} ${real} "$@"; exec touch ${world.home}/"over$1"`,
+    0o755,
+  );
+  world.env.PATH = `${world.home}/bin:${world.env.PATH}`;
+  world.start("run", "fake", 'say("a")').child.stdin.end();
+  await expect.poll(() => world.read("over--args")).toBe("");
+  await expect.poll(() => world.processes()).toEqual([]);
+});
