@@ -249,7 +249,9 @@ export class Ledger {
       if (numDeletedRows === 0n) throw new ClaimLost(session);
       for (const table of SESSION_TABLES) await tx.deleteFrom(table).where("session", "=", session).execute();
     };
-    return this.#write(() => this.db.transaction().execute(remove));
+    return this.#write(() =>
+      this.db.transaction().execute((tx) => this.store.deleting?.(tx, () => remove(tx)) ?? remove(tx)),
+    );
   }
 
   /** Comes before deleting, which has to write too, also on a full disk. */

@@ -134,6 +134,8 @@ export interface Store {
   lock(tx: Kysely<Tables>): Promise<unknown>;
   /** Gives the space of deleted rows back, where the database does not do that by itself. */
   compact?(): Promise<void>;
+  /** Wraps the deleting of a session's rows, so that it writes little. */
+  deleting?(tx: Kysely<Tables>, remove: () => Promise<void>): Promise<void>;
   /** Changes when another connection has committed. */
   foreignVersion?(): Promise<number | undefined>;
   /** Says that many sessions are streaming now. */

@@ -1,18 +1,23 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { DatabaseSyncInstance } from "@photostructure/sqlite";
+import type { Kysely } from "kysely";
 import { messageOf } from "../core/failure.ts";
 import { numberAt } from "../core/json.ts";
+import { purgeIndex } from "./search/sqlite-purge.ts";
 import { isLocked, LOCKED, type SqliteConnection } from "./sqlite-connection.ts";
+import type { Tables } from "./tables.ts";
 
 const PAGES_PER_STEP = 256;
-const MERGED_PAGES = 64;
 /** Nobody else can write while the file is rebuilt. */
 const MOST_REBUILT_BYTES = 16 * 1024 * 1024;
 
 /** Gives the space of deleted rows back to the disk, and takes their text out of the files. */
-export async function compact(connection: SqliteConnection, database: DatabaseSyncInstance): Promise<void> {
+export async function compact(
+  db: Kysely<Tables>,
+  connection: SqliteConnection,
+  database: DatabaseSyncInstance,
+): Promise<void> {
   const exec = (text: string): Promise<void> => connection.use(() => database.exec(text));
-  await purgeIndex(connection, database).catch(unlessInTheWay);
+  await purgeIndex(db, connection, database).catch(unlessInTheWay);
   // In steps, which keeps the log small enough for a nearly full disk and lets other writers in.
   for (let left = await connection.pragma("freelist_count"); left > 0; left -= PAGES_PER_STEP)
     await exec(`pragma incremental_vacuum(${PAGES_PER_STEP}); pragma wal_checkpoint(passive)`);
@@ -24,18 +29,6 @@ export async function compact(connection: SqliteConnection, database: DatabaseSy
     if (numberAt(database.prepare("pragma wal_checkpoint(truncate)").get(), "busy")) throw new Error(LOCKED);
   };
   await connection.use(emptyLog).catch(unlessInTheWay);
-}
-
-/** The search index only marks a passage as deleted, until the part that has its terms is written anew. */
-async function purgeIndex(connection: SqliteConnection, database: DatabaseSyncInstance): Promise<void> {
-  const changes = (): number => numberAt(database.prepare("select total_changes() as count").get(), "count") ?? 0;
-  // A negative count begins a merge of all parts, and a positive one goes on. One that did work has changed two rows.
-  const merge = (pages: number): boolean => {
-    const before = changes();
-    database.exec(`insert into passage_terms (passage_terms, rank) values ('merge', ${pages})`);
-    return changes() - before >= 2;
-  };
-  for (let pages = -MERGED_PAGES; await connection.use(() => merge(pages)); pages = MERGED_PAGES) await sleep(1);
 }
 
 /** The rows are deleted all the same. */

@@ -6,6 +6,7 @@ import { LIMITS } from "../core/limits.ts";
 import { driverFor } from "./driver.ts";
 import type { Store } from "./migrations.ts";
 import { Reserve } from "./reserve.ts";
+import { withoutMerging } from "./search/sqlite-purge.ts";
 import { SharedSync } from "./shared-sync.ts";
 import { compact } from "./sqlite-compact.ts";
 import { isLocked, SqliteConnection, type Sync, whenUnlocked } from "./sqlite-connection.ts";
@@ -35,7 +36,8 @@ export async function openSqlite(file: string): Promise<Store> {
     foreignVersion: () => connection.pragma("data_version"),
     expectMany: () => connection.expectMany(),
     makeRoom: () => reserve.release(),
-    compact: () => compact(connection, database),
+    deleting: withoutMerging,
+    compact: () => compact(db, connection, database),
   };
 }
 

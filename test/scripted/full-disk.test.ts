@@ -1,17 +1,18 @@
-import { copyFileSync, readdirSync, statfsSync, writeFileSync } from "node:fs";
+import { copyFileSync, readdirSync, readFileSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "@photostructure/sqlite";
 import { expect, test } from "vitest";
+import { fillIndex } from "../support/search.ts";
 import { CLI, World } from "../support/world.ts";
 
 const MiB = 1024 * 1024;
 const FLOOD = 'for (;;) { say("x".repeat(50_000)); await delay(1); }';
 
 /** Gangway's folder is a small tmpfs, in a mount namespace that the commands enter. */
-async function onSmallDisk() {
+async function onSmallDisk(mebibytes = 14) {
   const world = new World().scripted();
   const config = world.read(".gangway/config.toml") ?? "";
-  const mount = 'mount -t tmpfs -o size=14m tmpfs "$GANGWAY_HOME" && echo mounted && read _';
+  const mount = `mount -t tmpfs -o size=${mebibytes}m tmpfs "$GANGWAY_HOME" && echo mounted && read _`;
   const keeper = world.spawn("unshare", ["--user", "--map-root-user", "--mount", "sh", "-c", mount]);
   await keeper.shows("mounted");
   const folder = `/proc/${keeper.child.pid}/root${world.data}`;
@@ -23,6 +24,7 @@ async function onSmallDisk() {
     world,
     gangway,
     free,
+    folder,
     play: (script: string, session: string) => gangway("run", "fake", script, "--json", "--session", session),
     /** As another program would, takes every byte that is left. */
     fill: () => writeFileSync(join(folder, crypto.randomUUID()), Buffer.alloc(free())),
@@ -63,4 +65,22 @@ test.each([
   expect(await gangway(...removal)).toMatchObject({ code: 0, stderr: expect.stringContaining("Deleted") });
   expect(free()).toBeGreaterThan(6 * MiB);
   expect((await play('say("again")', "earlier")).text).toBe("again");
+});
+
+test.each([1, 800])("`rm` takes %i passages out of a large search index on a full disk", async (passages) => {
+  const { world, gangway, play, folder, free, fill, integrity } = await onSmallDisk(20);
+  await play('say("x".repeat(2_000_000))', "pelican");
+  const [ledger, outside] = [join(folder, "ledger.db"), join(world.root, "filled.db")];
+  copyFileSync(ledger, outside);
+  fillIndex(outside, ["pelican"], passages);
+  fillIndex(outside, ["kept"], 5000);
+  const merged = new DatabaseSync(outside);
+  merged.exec("insert into passage_terms (passage_terms) values ('optimize'); vacuum");
+  merged.close();
+  copyFileSync(outside, ledger);
+  fill();
+  expect(await gangway("rm", "pelican")).toMatchObject({ code: 0, stderr: expect.stringContaining("Deleted") });
+  expect(free()).toBeGreaterThan(5 * MiB);
+  expect(readFileSync(ledger).includes("pelican")).toBe(false);
+  expect(integrity()).toEqual([{ integrity_check: "ok" }]);
 });

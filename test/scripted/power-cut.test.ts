@@ -101,7 +101,7 @@ test("the same cuts lose all of that in a build without the syncs", async () => 
   symlinkSync(join(ROOT, "node_modules"), join(world.root, "node_modules"));
   for (const file of readdirSync(build).filter((name) => name.startsWith("sqlite"))) {
     const code = readFileSync(join(build, file), "utf8");
-    writeFileSync(join(build, file), code.replace('"full"', '"normal"').replace("files.syncSoon()", ";"));
+    writeFileSync(join(build, file), code.replace('"full"', '"normal"').replace(/files\.syncSoon\(.*?\)/, ";"));
   }
   world.command = [process.execPath, join(build, "cli.js")];
   expect((await cutEverywhere(disk)).kept.filter(([, isKept]) => isKept)).toEqual([]);
@@ -117,6 +117,36 @@ test("streamed text reaches the disk soon, though nothing follows it", async () 
     return has(String(cuts), "events where data like '%pelican%'");
   };
   await expect.poll(isKept, { interval: 200, timeout: 5000 }).toBe(true);
+});
+
+test("with many streams, whose checkpoints come less often, a power cut loses nothing that was acknowledged", async () => {
+  const { world, agentCuts, has } = onDisk();
+  const bundle = readdirSync(join(ROOT, "dist")).find((name) => /^ledger-.*\.js$/.test(name)) ?? "";
+  const script = `
+    const { Ledger } = require(${JSON.stringify(join(ROOT, "dist", bundle))});
+    const sh = require("node:child_process").execSync;
+    const file = ${JSON.stringify(join(world.data, "ledger.db"))};
+    (async () => {
+      const ledger = await Ledger.open(file);
+      const claims = [];
+      for (const name of "abcdefgh") {
+        await ledger.createSession(name, "/w", {});
+        claims.push(await ledger.claim(await ledger.session(name), "holder", 60_000));
+      }
+      const add = (claim, body, afterSeq) => ledger.append(claim, [{ run: null, body }], {}, afterSeq);
+      const stream = (text, afterSeq) => Promise.all(claims.map((claim) => add(claim, { type: "text", text }, afterSeq)));
+      await stream("x".repeat(600_000), 0);
+      await stream("pelican", 1);
+      await add(claims[0], { type: "input", delivery: "steer", text: "heron" });
+      ${agentCuts("crowded")}
+      console.log(require("node:fs").statSync(file).size);
+      await ledger.close();
+    })()`;
+  const { stdout, stderr } = await world.spawn(process.execPath, ["-e", script]).done;
+  // The usual pace would have moved the 4.8 MB out of the log.
+  expect(Number.parseInt(stdout, 10), stderr).toBeLessThan(1_000_000);
+  expect(has("crowded", "events where data like '%heron%'")).toBe(true);
+  expect(has("crowded", "events where data like '%pelican%' group by type having count(*) = 8")).toBe(true);
 });
 
 test("an upload is synced, with its folders, before it is acknowledged", async () => {
