@@ -7,6 +7,7 @@ import { numberAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { deferred } from "../core/waiting.ts";
 import type { DatabaseLink } from "./driver.ts";
+import { RESERVE_BYTES } from "./reserve.ts";
 import type { SqliteFiles } from "./sqlite-files.ts";
 
 /** More than a busy server uses: a statement that is dropped keeps its memory until the collector comes. */
@@ -116,7 +117,11 @@ export class SqliteConnection {
   }
 
   pragma(name: string): Promise<number> {
-    return this.use(() => numberAt(this.#run({ sql: `pragma ${name}`, parameters: [] }).rows[0], name) ?? 0);
+    return this.use(() => this.#pragma(name));
+  }
+
+  #pragma(name: string): number {
+    return numberAt(this.#run({ sql: `pragma ${name}`, parameters: [] }).rows[0], name) ?? 0;
   }
 
   #run<Row>({ sql, parameters }: Pick<CompiledQuery, "sql" | "parameters">): QueryResult<Row> {
@@ -139,6 +144,11 @@ export class SqliteConnection {
     this.database.close();
   }
 
+  /** Should the disk fill, what the file has yet to grow by must fit in the reserve, or nothing could be deleted. */
+  #canPutOffCheckpoint(): boolean {
+    return this.#pragma("page_count") * this.#pragma("page_size") - this.files.size() < 0.75 * RESERVE_BYTES;
+  }
+
   /** Gives what lets others use the connection again. */
   async #begin(sync: Sync): Promise<() => void> {
     const since = performance.now();
@@ -149,7 +159,7 @@ export class SqliteConnection {
         this.files.checkOften();
         if (sync !== this.#sync) this.database.exec(`pragma synchronous = ${sync}`);
         this.#sync = sync;
-        const pace = since - this.#crowdedAt < CALM_AFTER_MS ? CROWDED : CALM;
+        const pace = since - this.#crowdedAt < CALM_AFTER_MS && this.#canPutOffCheckpoint() ? CROWDED : CALM;
         if (pace !== this.#pace) this.database.exec(`pragma wal_autocheckpoint = ${pace.checkpointPages}`);
         this.#pace = pace;
         // A deferred transaction that reads first fails if another process has written since.

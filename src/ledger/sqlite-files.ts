@@ -34,7 +34,7 @@ export class SqliteFiles {
   #checkedAt = -Infinity;
   #lateSync: NodeJS.Timeout | undefined;
 
-  constructor(file: string) {
+  constructor(private readonly file: string) {
     const real = realpathSync(file);
     this.#log = `${real}-wal`;
     this.#inodes = [file, this.#log, `${real}-shm`].map((path) => [path, inodeAt(path)]);
@@ -49,6 +49,11 @@ export class SqliteFiles {
   /** For what acknowledges nothing: a check costs more than most reads. */
   checkOften(): void {
     if (performance.now() - this.#checkedAt > CHECK_MS) this.check();
+  }
+
+  /** Of the ledger's own file, without its log. */
+  size(): number {
+    return statSync(this.file).size;
   }
 
   /** After a commit that has not waited for the disk. The log has no locks, so it is safe to open and close. */

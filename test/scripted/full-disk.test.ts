@@ -1,9 +1,10 @@
-import { copyFileSync, readdirSync, readFileSync, statfsSync, writeFileSync } from "node:fs";
+import { copyFileSync, readdirSync, readFileSync, statfsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "@photostructure/sqlite";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { Ledger } from "../../src/ledger/ledger.ts";
 import { fillIndex } from "../support/search.ts";
-import { CLI, World } from "../support/world.ts";
+import { CLI, type Json, World } from "../support/world.ts";
 
 const MiB = 1024 * 1024;
 const FLOOD = 'for (;;) { say("x".repeat(50_000)); await delay(1); }';
@@ -83,4 +84,19 @@ test.each([1, 800])("`rm` takes %i passages out of a large search index on a ful
   expect(free()).toBeGreaterThan(5 * MiB);
   expect(readFileSync(ledger).includes("pelican")).toBe(false);
   expect(integrity()).toEqual([{ integrity_check: "ok" }]);
+});
+
+test("many streams leave no more to be moved out of the log than the reserve has room for", async () => {
+  const file = join(new World().data, "ledger.db");
+  const ledger = await Ledger.open(file);
+  onTestFinished(() => ledger.close());
+  const claims: Json[] = [];
+  for (const name of "abcdefgh") {
+    await ledger.createSession(name, "/w", {} as Json);
+    claims.push(await ledger.claim((await ledger.session(name)) as Json, "holder", 60_000));
+  }
+  const drafts: Json = [{ run: null, body: { type: "text", text: "x".repeat(MiB / 32) } }];
+  for (let seq = 0; seq < 32; seq++) await Promise.all(claims.map((claim) => ledger.append(claim, drafts, {}, seq)));
+  // Of the 8 MiB that have been stored.
+  expect(statSync(file).size).toBeGreaterThan(4 * MiB);
 });

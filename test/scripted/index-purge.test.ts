@@ -2,17 +2,20 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "@photostructure/sqlite";
 import { expect, onTestFinished, test } from "vitest";
+import { LIMITS } from "../../src/core/limits.ts";
 import { Ledger } from "../../src/ledger/ledger.ts";
 import { fillIndex } from "../support/search.ts";
-import { type Json, World } from "../support/world.ts";
+import { type Json, ROOT, World } from "../support/world.ts";
 
 async function setUp() {
-  const file = join(new World().data, "ledger.db");
+  const world = new World();
+  const file = join(world.data, "ledger.db");
   const ledger = await Ledger.open(file);
   const database = new DatabaseSync(file);
   onTestFinished(() => ledger.close().then(() => database.close()));
   const rows = (query: string): Json[] => database.prepare(query).all();
   return {
+    world,
     file,
     ledger,
     rows,
@@ -53,4 +56,29 @@ test("the index is not written anew if nothing has been deleted from it", async 
   const before = pages();
   await ledger.compact();
   expect(pages()).toEqual(before);
+});
+
+test("another process writes while the index is written anew", async () => {
+  const { world, file, ledger, remove } = await setUp();
+  fillIndex(file, ["pelican"], 1);
+  fillIndex(file, ["kept"], 8000);
+  remove("pelican");
+  // It tries as seldom as a Gangway that has long been waiting, and says when it has had the lock in mid-merge.
+  const script = `
+    const { DatabaseSync } = require(${JSON.stringify(join(ROOT, "node_modules/@photostructure/sqlite"))});
+    const database = new DatabaseSync(${JSON.stringify(file)});
+    const parts = database.prepare("select count(distinct id >> 37) as count from passage_terms_data");
+    const before = parts.get().count;
+    console.log("ready");
+    setInterval(() => {
+      try {
+        database.exec("begin immediate");
+        if (parts.get().count > before + 2) console.log("between");
+        database.exec("commit");
+      } catch {}
+    }, ${LIMITS.ledgerPollMs});`;
+  const other = world.spawn(process.execPath, ["-e", script]);
+  await other.shows("ready");
+  await ledger.compact();
+  await other.shows("between");
 });

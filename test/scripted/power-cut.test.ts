@@ -135,16 +135,16 @@ test("with many streams, whose checkpoints come less often, a power cut loses no
       }
       const add = (claim, body, afterSeq) => ledger.append(claim, [{ run: null, body }], {}, afterSeq);
       const stream = (text, afterSeq) => Promise.all(claims.map((claim) => add(claim, { type: "text", text }, afterSeq)));
-      await stream("x".repeat(600_000), 0);
-      await stream("pelican", 1);
+      for (let seq = 0; seq < 200; seq++) await stream("x".repeat(500), seq);
+      await stream("pelican", 200);
       await add(claims[0], { type: "input", delivery: "steer", text: "heron" });
       ${agentCuts("crowded")}
-      console.log(require("node:fs").statSync(file).size);
+      console.log(require("node:fs").statSync(file + "-wal").size);
       await ledger.close();
     })()`;
   const { stdout, stderr } = await world.spawn(process.execPath, ["-e", script]).done;
-  // The usual pace would have moved the 4.8 MB out of the log.
-  expect(Number.parseInt(stdout, 10), stderr).toBeLessThan(1_000_000);
+  // At the usual pace, the log begins anew at 4 MB.
+  expect(Number.parseInt(stdout, 10), stderr).toBeGreaterThan(6_000_000);
   expect(has("crowded", "events where data like '%heron%'")).toBe(true);
   expect(has("crowded", "events where data like '%pelican%' group by type having count(*) = 8")).toBe(true);
 });
