@@ -4,9 +4,10 @@ import type { Door } from "../core/selection.ts";
 
 /** Opens each port, hands its socket to Gangway, and ends. */
 const OPENER = `const ports = process.argv.slice(1);
+process.exitCode = 1;
 const next = (at) => {
-  if (at === ports.length) return process.exit();
-  const server = require("net").createServer().listen(ports[at], "127.0.0.1", () => process.send(at, server));
+  if (at === ports.length) return process.exit(0);
+  const server = require("net").createServer().unref().listen(ports[at], "127.0.0.1", () => process.send(at, server));
   process.once("message", () => next(at + 1));
 };
 next(0);`;
