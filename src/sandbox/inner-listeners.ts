@@ -2,7 +2,7 @@ import type { ChildProcess } from "node:child_process";
 import { Server } from "node:net";
 import type { Door } from "../core/selection.ts";
 
-/** Opens each port, hands its socket to Gangway, and ends. */
+/** Opens each port, hands its socket to Gangway, and ends. Only the channel keeps it alive, so it fails if Gangway dies. */
 const OPENER = `const ports = process.argv.slice(1);
 process.exitCode = 1;
 const next = (at) => {

@@ -1,8 +1,14 @@
 // A process that is stopped in the middle of its work, as by Ctrl-Z, while the user and other processes go on.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { type Place, Tripwires } from "../../chaos/tripwires.ts";
+import type { Door } from "../../src/core/selection.ts";
 import { type Claim, Ledger, type SessionRecord } from "../../src/ledger/ledger.ts";
+import { withDoors } from "../../src/sandbox/inner-listeners.ts";
 import { developer, inShell } from "../support/folders.ts";
 import { CLI, ROOT, type World } from "../support/world.ts";
 
@@ -149,4 +155,13 @@ test("a kill just as the sandbox starts leaves no process", async () => {
   world.start("run", "fake", 'say("a")').child.stdin.end();
   await expect.poll(() => world.read("over--args")).toBe("");
   await expect.poll(() => world.processes()).toEqual([]);
+});
+
+test("a sandbox whose doors nobody takes ends, and starts no agent", async () => {
+  const [program = "", ...args] = withDoors(["echo", "started"], [{ port: 0 } as Door], 3);
+  const child = spawn(program, args, { env: {}, stdio: ["ignore", "pipe", "ignore", "pipe"] });
+  onTestFinished(() => void child.kill());
+  child.stdio[3]?.once("data", () => child.stdio[3]?.destroy());
+  const [said, [code]] = await Promise.all([text(child.stdout as Readable), once(child, "exit")]);
+  expect([said, code]).toEqual(["", 1]);
 });
