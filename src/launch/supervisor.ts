@@ -100,7 +100,10 @@ export class Supervisor {
       if (error instanceof Refusal) throw error;
       await this.stop();
       const failure = failureOf(signal.aborted ? signal.reason : error, "initializing");
-      throw new Refusal(this.redact(failure.message), failure.class);
+      const refusal = new Refusal(this.redact(failure.message), failure.class);
+      // Any other cause may hold a secret of the agent's.
+      if (this.context.ledger.outageOf(error)) refusal.cause = error;
+      throw refusal;
     }
   }
 

@@ -50,6 +50,18 @@ test("a run wakes one worker, and all only if that one does not come", async () 
   for (const { child } of workers) child.kill("SIGCONT");
 });
 
+test("a worker that loses the database as it tries its agent does not say that it lacks the agent", async () => {
+  const { store, ledger, fleet } = await setUp();
+  await store.sql(`create sequence tries;
+    create function cut() returns trigger language plpgsql as 'begin
+      if nextval(''public.tries'') = 1 then perform pg_terminate_backend(pg_backend_pid()); end if; return new; end';
+    create trigger cut before insert on launches for each row execute function cut()`);
+  await fleet.worker("x");
+  expect(await store.sql("select last_value::int as tries from tries")).toEqual([{ tries: 2 }]);
+  const [worker] = await ledger.workers.live<Json>();
+  expect(worker?.advert.agents).toMatchObject([{ agent: "fake" }]);
+});
+
 test("with no server, the workers settle the run of a frozen one", async () => {
   const { store, fleet } = await setUp({ lease_seconds: 2 });
   // The first by name has the duty to sweep.

@@ -1,10 +1,11 @@
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentRow } from "../../catalog/row.ts";
 import { messageOf, Refusal } from "../../core/failure.ts";
 import { redact } from "../../core/redact.ts";
-import { OWN_LOGIN } from "../../core/selection.ts";
+import { OWN_LOGIN, type Selection } from "../../core/selection.ts";
 import { type Admission, admit, secretsOutside } from "../../launch/admission/admission.ts";
 import { selectionFor } from "../../launch/admission/request.ts";
 import type { Context } from "../../launch/context.ts";
@@ -12,6 +13,9 @@ import { trial } from "../../launch/trial.ts";
 import { ANY_MODEL, modelsOf, rememberModels } from "../../setup/models.ts";
 import { offersLogin, providersFor } from "../../setup/offered-logins.ts";
 import type { Advert, Proved } from "./adverts.ts";
+
+const OUTAGE_RETRY_MS = 500;
+const OUTAGE_TRIES = 20;
 
 export type Proofs = Pick<Advert, "agents" | "unproved" | "models">;
 
@@ -57,12 +61,7 @@ export class Prover {
         for (const key of secretsOutside(admission)) this.keys.add(key);
         let { versions } = admission;
         if (Object.keys(versions).length === 0) {
-          versions =
-            this.#identities.get(agent) ??
-            (await trial(context, { selection }, signal, (launch) => {
-              rememberModels(context, selection, launch.agent.menus);
-              return launch.agent.can.identity;
-            }));
+          versions = this.#identities.get(agent) ?? (await this.#identify(selection));
           this.#identities.set(agent, versions);
         }
         const providers = [...(proved?.providers ?? []), provider];
@@ -83,5 +82,20 @@ export class Prover {
     if (!proved) return;
     agents.push(proved);
     models.push(modelsOf(context, row, row.defaults?.provider));
+  }
+
+  /** A launch is stored, so it fails while the database is away. That says nothing of the agent, and is waited out. */
+  async #identify(selection: Selection): Promise<Proved["versions"]> {
+    const { context, signal } = this;
+    for (let tries = 1; ; await sleep(OUTAGE_RETRY_MS, undefined, { signal })) {
+      try {
+        return await trial(context, { selection }, signal, (launch) => {
+          rememberModels(context, selection, launch.agent.menus);
+          return launch.agent.can.identity;
+        });
+      } catch (error) {
+        if (!context.ledger.outageOf(error) || tries++ === OUTAGE_TRIES) throw error;
+      }
+    }
   }
 }
