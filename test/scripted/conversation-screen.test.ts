@@ -242,6 +242,8 @@ describe("typing", () => {
 describe("commands", () => {
   test("/help, /cost, /model and the agent's own", async () => {
     const { world, press, send, said, endsWith, prompts, rows, title } = await conversation();
+    // The agent lists its commands only after it has opened its session.
+    await expect.poll(async () => (await world.gangway("log", "s", "--json")).stdout).toContain("availableCommands");
     await send("/help", /The agent's own: \/review/);
     for (const name of ["Esc", "!COMMAND", "/diff", "/undo", "/model", "/agent", "/cost"])
       expect(said()).toContain(`\n${name} `);
