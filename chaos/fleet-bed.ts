@@ -12,8 +12,8 @@ import { type Place, Tripwires } from "./tripwires.ts";
 
 export const TOKEN = "chaos";
 const LEASE_MS = 2000;
-/** graphile-worker prints this when the database goes during a drain. The worker goes on. */
-const LIBRARY_TRACE = /^Trace: .*\n(?: +at .*\n)*? +at .*graphile-worker\/dist\/main\.js.*\n(?: +at .*\n)*/gm;
+/** graphile-worker prints this, with any fields of the error, when the database goes. The worker goes on. */
+const LIBRARY_TRACE = /^Trace: .*\n(?:(?: +.*|\})\n)*? +at .*graphile-worker\/dist\/main\.js:\d+:\d+\n(?: +at .*\n)*/gm;
 const FAULTS = [
   ...(["kill worker", "kill worker", "freeze worker", "freeze worker", "pause worker"] as const),
   ...(["kill server", "kill server", "pause server", "drain worker", "restart database", "crash database"] as const),
