@@ -25,7 +25,7 @@ export interface SessionChoice {
   limit?: number;
 }
 
-export function selectionHas(words: string): Expression<SqlBool> {
+function selectionHas(words: string): Expression<SqlBool> {
   // A quote inside any field's text is escaped, so only the field itself can match.
   return sql`replace(selection, ${words}, '') <> selection`;
 }
