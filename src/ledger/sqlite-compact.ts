@@ -2,6 +2,7 @@ import type { DatabaseSyncInstance } from "@photostructure/sqlite";
 import type { Kysely } from "kysely";
 import { messageOf } from "../core/failure.ts";
 import { numberAt } from "../core/json.ts";
+import type { Reserve } from "./reserve.ts";
 import { purgeIndex } from "./search/sqlite-purge.ts";
 import { isLocked, LOCKED, type SqliteConnection } from "./sqlite-connection.ts";
 import type { Tables } from "./tables.ts";
@@ -15,12 +16,17 @@ export async function compact(
   db: Kysely<Tables>,
   connection: SqliteConnection,
   database: DatabaseSyncInstance,
+  reserve: Reserve,
 ): Promise<void> {
   const exec = (text: string): Promise<void> => connection.use(() => database.exec(text));
   await purgeIndex(db, connection, database).catch(unlessInTheWay);
   // In steps, which keeps the log small enough for a nearly full disk and lets other writers in.
-  for (let left = await connection.pragma("freelist_count"); left > 0; left -= PAGES_PER_STEP)
-    await exec(`pragma incremental_vacuum(${PAGES_PER_STEP}); pragma wal_checkpoint(passive)`);
+  for (let left = await connection.pragma("freelist_count"); left > 0; left -= PAGES_PER_STEP) {
+    await exec(`pragma incremental_vacuum(${PAGES_PER_STEP})`);
+    await connection.checkpoint();
+  }
+  // Too little was deleted. The next deletion needs the room, which the checkpoint at closing would take.
+  if (!(await connection.checkpoint())) return reserve.fill();
   // A row that SQLite has once moved to another page can have left a piece behind, which only this removes.
   if ((await connection.pragma("page_count")) * (await connection.pragma("page_size")) <= MOST_REBUILT_BYTES)
     await exec("pragma temp_store = memory; vacuum").catch(unlessInTheWay);

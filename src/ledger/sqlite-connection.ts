@@ -20,6 +20,10 @@ const CACHED_STATEMENTS = 500;
 const CALM = { checkpointPages: 1000, syncMs: LIMITS.ledgerSyncMs };
 const CROWDED = { checkpointPages: 8000, syncMs: 100 };
 const CALM_AFTER_MS = 2000;
+/** A checkpoint that the disk has no room for takes all that there is, and gives nothing back. */
+const CRAMPED = { checkpointPages: 0, syncMs: LIMITS.ledgerSyncMs };
+/** What a checkpoint must leave for deleting sessions. */
+const SPARE_BYTES = RESERVE_BYTES / 4;
 
 /** SQLite's `synchronous`. With `full`, a commit and all before it are on disk before any reader can see it. */
 export type Sync = "full" | "normal";
@@ -144,9 +148,20 @@ export class SqliteConnection {
     this.database.close();
   }
 
-  /** Should the disk fill, what the file has yet to grow by must fit in the reserve, or nothing could be deleted. */
-  #canPutOffCheckpoint(): boolean {
-    return this.#pragma("page_count") * this.#pragma("page_size") - this.files.size() < 0.75 * RESERVE_BYTES;
+  /** Returns false if the disk has no room for it. */
+  checkpoint(): Promise<boolean> {
+    return this.use(() => {
+      if (this.#paceAt(performance.now()) === CRAMPED) return false;
+      this.database.exec("pragma wal_checkpoint(passive)");
+      return true;
+    });
+  }
+
+  #paceAt(now: number): typeof CROWDED {
+    const growth = this.#pragma("page_count") * this.#pragma("page_size") - this.files.size();
+    if (growth > SPARE_BYTES && growth + SPARE_BYTES > this.files.room()) return CRAMPED;
+    // Should the disk fill, the reserve is to be enough for a checkpoint.
+    return now - this.#crowdedAt < CALM_AFTER_MS && growth + SPARE_BYTES < RESERVE_BYTES ? CROWDED : CALM;
   }
 
   /** Gives what lets others use the connection again. */
@@ -159,7 +174,7 @@ export class SqliteConnection {
         this.files.checkOften();
         if (sync !== this.#sync) this.database.exec(`pragma synchronous = ${sync}`);
         this.#sync = sync;
-        const pace = since - this.#crowdedAt < CALM_AFTER_MS && this.#canPutOffCheckpoint() ? CROWDED : CALM;
+        const pace = this.#paceAt(since);
         if (pace !== this.#pace) this.database.exec(`pragma wal_autocheckpoint = ${pace.checkpointPages}`);
         this.#pace = pace;
         // A deferred transaction that reads first fails if another process has written since.

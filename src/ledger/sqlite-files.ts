@@ -2,6 +2,7 @@ import { closeSync, fsyncSync, mkdirSync, openSync, realpathSync, statSync } fro
 import { open } from "node:fs/promises";
 import { dirname } from "node:path";
 import { textAt } from "../core/json.ts";
+import { freeBytes } from "./reserve.ts";
 import { LedgerGone } from "./writing.ts";
 
 const CHECK_MS = 5;
@@ -54,6 +55,10 @@ export class SqliteFiles {
   /** Of the ledger's own file, without its log. */
   size(): number {
     return statSync(this.file).size;
+  }
+
+  room(): number {
+    return freeBytes(this.file);
   }
 
   /** After a commit that has not waited for the disk. The log has no locks, so it is safe to open and close. */

@@ -37,7 +37,7 @@ export async function openSqlite(file: string): Promise<Store> {
     expectMany: () => connection.expectMany(),
     makeRoom: () => reserve.release(),
     deleting: withoutMerging,
-    compact: () => compact(db, connection, database),
+    compact: () => compact(db, connection, database, reserve),
   };
 }
 

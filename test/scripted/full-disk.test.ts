@@ -86,6 +86,27 @@ test.each([1, 800])("`rm` takes %i passages out of a large search index on a ful
   expect(integrity()).toEqual([{ integrity_check: "ok" }]);
 });
 
+test.each([4.2, 7])("a log of %d MiB that the full disk has no room to move does not stop deleting", async (size) => {
+  const { world, gangway, play, folder, free, fill, integrity } = await onSmallDisk(20);
+  for (const session of ["small", "large"]) await play('say("a")', session);
+  const outside = join(world.root, "grown.db");
+  copyFileSync(join(folder, "ledger.db"), outside);
+  const ledger = await Ledger.open(outside);
+  onTestFinished(() => ledger.close());
+  // A reader keeps it all in the log.
+  const reader = new DatabaseSync(outside);
+  onTestFinished(() => reader.close());
+  reader.exec("begin; select * from events");
+  const claim: Json = await ledger.claim((await ledger.session("large")) as Json, "holder", 60_000);
+  await ledger.append(claim, [{ run: null, body: { type: "text", text: "x".repeat(size * MiB) } }], { release: true });
+  copyFileSync(`${outside}-wal`, join(folder, "ledger.db-wal"));
+  for (const session of ["small", "large"]) {
+    fill();
+    expect(await gangway("rm", session)).toMatchObject({ code: 0, stderr: expect.stringContaining("Deleted") });
+  }
+  expect([free() > size * MiB, integrity()]).toEqual([true, [{ integrity_check: "ok" }]]);
+});
+
 test("many streams leave no more to be moved out of the log than the reserve has room for", async () => {
   const file = join(new World().data, "ledger.db");
   const ledger = await Ledger.open(file);

@@ -48,17 +48,19 @@ export async function purgeIndex(
 ): Promise<void> {
   const changes = (): number => numberAt(database.prepare("select total_changes() as count").get(), "count") ?? 0;
   // A negative count begins a merge of all parts, and a positive one goes on. One that did work has changed two rows.
-  const merge = (pages: number): boolean => {
+  const merge = async (pages: number): Promise<boolean> => {
     // Otherwise the log would take all of the room that was made on a full disk.
-    database.exec("pragma wal_checkpoint(passive)");
-    const before = changes();
-    database.exec(`insert into passage_terms (passage_terms, rank) values ('merge', ${pages})`);
-    return changes() - before >= 2;
+    await connection.checkpoint();
+    return connection.use(() => {
+      const before = changes();
+      database.exec(`insert into passage_terms (passage_terms, rank) values ('merge', ${pages})`);
+      return changes() - before >= 2;
+    });
   };
   let restedAt = performance.now();
   for (let count = 0; count < MOST_MERGES && (await connection.use(() => database.prepare(MARKS).get())); count++) {
     await db.transaction().execute(addPart);
-    for (let pages = -MERGED_PAGES; await connection.use(() => merge(pages)); pages = MERGED_PAGES) {
+    for (let pages = -MERGED_PAGES; await merge(pages); pages = MERGED_PAGES) {
       const rests = performance.now() - restedAt > WORK_MS;
       await sleep(rests ? REST_MS : 0);
       if (rests) restedAt = performance.now();
