@@ -27,10 +27,10 @@ export async function* neighboursOf(
 export async function refuseIfChanging(
   context: Context,
   folder: string,
-  isHeld: (session: SessionRecord) => boolean,
+  isAtWork: (session: SessionRecord) => boolean,
 ): Promise<void> {
   for await (const [other, its] of neighboursOf(context, folder, { claimed: true })) {
-    if (its.open && !its.open.holder && isHeld(other))
+    if (its.open && !its.open.holder && isAtWork(other))
       throw new Busy(
         `A run of the session ${other.name} is changing that folder. Let it end, or run: gangway cancel ${quoteWord(other.name)}`,
       );

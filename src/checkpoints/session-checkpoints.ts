@@ -40,7 +40,7 @@ export interface RunStatus {
 
 /** What a session's checkpoints need to know of the other work in Gangway. */
 export interface OtherWork {
-  isHeld(session: SessionRecord): boolean;
+  isAtWork(session: SessionRecord): boolean;
   announce(event: Restored): Promise<unknown>;
 }
 
@@ -142,9 +142,9 @@ export class SessionCheckpoints {
     isTrial: boolean,
     plan: (objects: Objects, history: SessionHistory) => Promise<Omit<RestorePlan, "workspace" | "isTrial">>,
   ): Promise<Restored> {
-    const { announce, isHeld } = this.others;
+    const { announce, isAtWork } = this.others;
     return this.#withHistory(async (objects, history) => {
-      await refuseIfChanging(this.context, this.#folder, isHeld);
+      await refuseIfChanging(this.context, this.#folder, isAtWork);
       const { unfinished } = history;
       if (unfinished && isTrial) return unfinished.event;
       const finished = unfinished && (await finish(objects, history, unfinished, announce));
@@ -184,7 +184,7 @@ export class SessionCheckpoints {
       const history = new SessionHistory(store, key);
       const { open } = history;
       const now = open && (await this.context.ledger.session(name));
-      if (open && now && !this.others.isHeld(now)) await closeSpan(objects, history, open);
+      if (open && now && !this.others.isAtWork(now)) await closeSpan(objects, history, open);
       return work(objects, history);
     };
     return store

@@ -243,9 +243,9 @@ export class DraftChanges {
       if (!existsSync(session.workspace))
         throw new Refusal(`The workspace ${session.workspace} is not a folder. Restore it.`);
       for (const folder of [this.#folder, ...(needsFolder ? [session.workspace] : [])])
-        await refuseIfChanging(context, folder, others.isHeld);
+        await refuseIfChanging(context, folder, others.isAtWork);
       // What a check writes is there until it has ended, and is not the agent's.
-      if (this.draft.race && others.isHeld(session) && (await context.ledger.work.openRuns(session.name)).length > 0)
+      if (this.draft.race && others.isAtWork(session) && (await context.ledger.work.openRuns(session.name)).length > 0)
         throw new Busy(`The run of ${session.name} has not ended. Let it end, or run: gangway cancel ${session.name}`);
       forgetVerdict(context, this.#folder);
       // What a `refresh` brings is no work of a job's. Undone as such, it would be deleted from the folder by `apply`.

@@ -27,13 +27,17 @@ export async function historiesOf(shared: Shared, caller: Caller, found: Found):
   const { SessionCheckpoints } = await import("../checkpoints/session-checkpoints.ts");
   // The run's holder may have died since this process last looked.
   if (found.holder && !isHeld(found)) await settleIfFree(context, found.name);
-  const others: OtherWork = { isHeld, announce: (event) => deliver(shared, found, { verb: "restored", event }) };
+  const others: OtherWork = {
+    // A lease that ends stops no agent. Only settling does, which takes a checkpoint and so cannot be done inside one.
+    isAtWork: (one) => (one.key === found.key ? one.holder !== null : isHeld({ ...one, isLeased: true })),
+    announce: (event) => deliver(shared, found, { verb: "restored", event }),
+  };
   return { runs: new SessionCheckpoints(context, found, others), draft: await draftChanges(context, found, others) };
 }
 
 /** Whether a session is a draft whose deletion would lose work. One that cannot be read counts as such. */
 export async function holdsChanges(context: Context, session: SessionRecord, isForListing = false): Promise<boolean> {
-  const draft = await draftChanges(context, session, { isHeld, announce: async () => {} });
+  const draft = await draftChanges(context, session, { isAtWork: isHeld, announce: async () => {} });
   return draft?.holdsChanges(isForListing).catch(() => true) ?? false;
 }
 

@@ -16,7 +16,7 @@ const COMMIT = inShell("echo n >n; git add n; git commit -qm lost n");
 
 /** Starts a command that can be held at a place in its work. */
 function holdable(world: World, ...args: string[]) {
-  const wires = new Tripwires(join(world.root, "tripwires"));
+  const wires = new Tripwires(join(world.root, `tripwires-${crypto.randomUUID()}`));
   onTestFinished(() => wires.close());
   const NODE_OPTIONS = `--require ${JSON.stringify(join(ROOT, "chaos/tripwire.cjs"))}`;
   const command = world.spawn(process.execPath, [CLI, ...args], { env: { ...wires.env, NODE_OPTIONS } });
@@ -62,8 +62,8 @@ describe("an undo", () => {
 
 describe("a holder that wakes after it was replaced", () => {
   /** It is held once its agent has committed, and has been let go on. */
-  async function replaced(place: Place, isThere: (user: (script: string) => string) => boolean) {
-    const made = developer({ sandbox: "namespace", lease_seconds: 1 });
+  async function replaced(place: Place, isThere: (user: (script: string) => string) => boolean, lease_seconds = 1) {
+    const made = developer({ sandbox: "namespace", lease_seconds });
     const { world, user, state } = made;
     const before = state();
     const waits = `say("done"); while (!fs.existsSync("go")) await new Promise((next) => setTimeout(next, 10)); fs.rmSync("go")`;
@@ -102,6 +102,21 @@ describe("a holder that wakes after it was replaced", () => {
     expect([(await wake()).code, look()]).toEqual([1, undone]);
     expect(undone).toMatch(/^(lost\n)?first\n0\n$/);
     expect(user("git log -1 --format=%s --branches")).toBe("lost\n");
+  });
+
+  test("does not hang an undo that began just before its lease ended", async () => {
+    const { world, user, state, before, wake } = await replaced("bringing back", hasIndexLock, 60);
+    const ledger = await Ledger.open(join(world.data, "ledger.db"));
+    onTestFinished(() => ledger.close());
+    const { command, heldAt } = holdable(world, "undo");
+    const trip = await heldAt("checkpoint");
+    const { name: session, key, epoch } = (await ledger.session("s")) as SessionRecord;
+    await ledger.renew({ session, key, epoch }, 0);
+    trip.release();
+    expect(await command.done).toMatchObject({ code: 2, stderr: expect.stringContaining("is changing that folder") });
+    user(`mv ${world.data}/sessions ../apart`);
+    expect((await world.gangway("undo")).code).toBe(0);
+    expect([(await wake()).code, state().n]).toEqual([1, before.n]);
   });
 
   test("in its last checkpoint leaves the run undoable", async () => {
