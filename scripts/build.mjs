@@ -25,6 +25,7 @@ const bundles = await Promise.all([
     "grok-main": "src/cli/grok-main.ts",
     index: "src/fronts/library/index.ts",
     reaper: "src/sandbox/reaper.ts",
+    fence: "src/sandbox/fence.ts",
   }),
   // These two only load a main file. Built apart, they share none of its larger files.
   bundle({ cli: "src/cli/start.ts" }),

@@ -6,6 +6,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { Host } from "../sandbox/tier.ts";
 import { FileMap } from "../workspace/file-map.ts";
 import { trustedPath } from "../workspace/view.ts";
+import type { Fence } from "./fence.ts";
 
 /** What is known without opening the ledger. */
 export interface Setting {
@@ -21,6 +22,8 @@ export interface Context extends Setting {
   commandKeys?: Map<string, string>;
   /** Set in a server and a worker, which outlast the shell that has started them. */
   isServing?: boolean;
+  /** Set in a fleet's worker. */
+  fence?: Fence;
 }
 
 /** What a tier is told of this machine. */

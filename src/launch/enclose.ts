@@ -107,7 +107,8 @@ export async function enclose(
     if (recipe.runner) command.unshift(recipe.runner);
     for (const text of session ? leftOutNotices(admission, recipe) : [])
       if (isFirstMention(context, text)) notice(text);
-    const tree = await tier.spawn({
+    const host = hostFor(context, hostPath);
+    const spawned = await tier.spawn({
       id,
       command,
       cwd: workspace,
@@ -115,7 +116,7 @@ export async function enclose(
       mounts,
       network: admission.reach.network,
       doors: broker.doors,
-      host: hostFor(context, hostPath),
+      host,
       session: { folder: realPath(folder) ?? folder, lasts: session !== "" },
       nodeAliases: admission.image?.nodeAliases,
       signal,
@@ -124,6 +125,9 @@ export async function enclose(
       takesCalls: admission.wanted.takesCalls,
       sparesDaemons: row.service !== undefined,
     });
+    // What is written to copies comes back only through this process.
+    const fence = session && !tier.copiesFiles ? context.fence : undefined;
+    const tree = fence?.guard({ id, session, tier: selection.sandbox, host }, spawned) ?? spawned;
     hiding.guard(tree);
     hiding.warnOfTracked(git.tracked);
     const dial = (port: number): Duplex | undefined => {

@@ -21,6 +21,8 @@ export interface Held {
   record: SessionRecord;
   /** A run that has not ended: it waits on a ticket, or its prompt has not been sent. */
   open?: LeftRun;
+  /** When its lease was last asked for, as `performance.now()`. */
+  leasedAt: number;
 }
 
 /** By session key, the epoch that this process took and could not release, such as on a full disk. */
@@ -50,10 +52,11 @@ export async function tryClaim(
   const record = await ledger.session(name);
   if (!record) return undefined;
   const isOurs = own?.claim?.epoch === record.epoch && own.claim.key === record.key;
+  const leasedAt = performance.now();
   const claim = (isOurs || !isHeld(record)) && (await ledger.claim(record, thisProcess(), config.leaseMs));
   if (!claim) return undefined;
   stranded.delete(claim.key);
-  return takeOver(context, { claim, record }, own).catch((error) => giveUp(claim, error));
+  return takeOver(context, { claim, record, leasedAt }, own).catch((error) => giveUp(claim, error));
 }
 
 /** The next sweep settles what this process has left under the claim, and does not wait for the lease. */
@@ -73,33 +76,35 @@ function giveUp(claim: Claim, error: unknown): undefined {
   throw error;
 }
 
-async function takeOver(
-  context: Context,
-  { claim, record }: Held,
-  own: { launch?: string } | undefined,
-): Promise<Held> {
-  const { ledger, config } = context;
+async function takeOver(context: Context, held: Held, own: { launch?: string } | undefined): Promise<Held> {
+  const { ledger } = context;
+  const { claim, record } = held;
   const { name } = record;
   const [launches, [run]] = await Promise.all([ledger.launches(name), ledger.work.openRuns(name)]);
   const others = launches.filter(({ id }) => id !== own?.launch);
   if (others.length > 0) {
     // Had this process slept since its claim, the list would hold its successor's agent.
-    await ledger.renew(claim, config.leaseMs + others.length * (LIMITS.terminateGraceMs + LIMITS.killMs));
+    await renew(context, held, others.length * (LIMITS.terminateGraceMs + LIMITS.killMs));
     // A server may be unable to reach the engine. The row then stays, for the next process that runs an agent.
     for (const other of others) await reap(context, other).catch((error) => own && Promise.reject(error));
-    await ledger.renew(claim, config.leaseMs);
+    await renew(context, held);
   }
   if (record.holder !== null) {
     await ledger.commands.removeEarlier(claim);
     releaseGitLocks(context, record);
   }
   const open = run && { ...run, tickets: await ledger.work.tickets({ session: name }) };
-  const held = { claim, record, open };
-  return open && (await settle(context, held, open)) ? { claim, record } : held;
+  return open && (await settle(context, held, open)) ? held : { ...held, open };
+}
+
+async function renew({ ledger, config }: Context, held: Held, furtherMs: number = 0): Promise<void> {
+  held.leasedAt = performance.now();
+  await ledger.renew(held.claim, config.leaseMs + furtherMs);
 }
 
 /** Returns whether that has ended the run. */
-async function settle(context: Context, { claim, record }: Held, open: LeftRun): Promise<boolean> {
+async function settle(context: Context, held: Held, open: LeftRun): Promise<boolean> {
+  const { claim, record } = held;
   const { ledger } = context;
   const append = async (bodies: EventBody[], crashes?: number): Promise<void> => {
     const drafts = bodies.map((body) => ({ run: open.id, body }));
@@ -113,7 +118,7 @@ async function settle(context: Context, { claim, record }: Held, open: LeftRun):
     await append(sent.map(({ id, content }) => ({ type: "input", delivery: "steered", id, ...toMessage(content) })));
   }
   if (crashed && open.prompted && RunCheckpoints.areOn(context, record.selection))
-    await append(await lastChanges(context, claim, record, open));
+    await append(await lastChanges(context, held, open));
   if (open.tickets.some(hasExpired)) return end(EXPIRED);
   if (open.tickets.length > 0) {
     if (crashed) await append([{ type: "run.waiting", tickets: open.tickets.map(({ ticket }) => ticket) }]);
@@ -130,21 +135,18 @@ async function settle(context: Context, { claim, record }: Held, open: LeftRun):
 }
 
 /** Takes the checkpoint that a run's holder did not live to take. That needs the machine that has the folder. */
-async function lastChanges(
-  context: Context,
-  claim: Claim,
-  { key, workspace, selection }: SessionRecord,
-  { id }: LeftRun,
-): Promise<EventBody[]> {
+async function lastChanges(context: Context, held: Held, { id }: LeftRun): Promise<EventBody[]> {
+  const { claim, record } = held;
+  const { key, workspace, selection } = record;
   const events: EventBody[] = [];
   const isCurrent = async (): Promise<boolean> =>
     (await context.ledger.persist(() => context.ledger.session(claim.session)))?.epoch === claim.epoch;
   const run = { id, key, workspace, selection };
   const checkpoints = new RunCheckpoints(context, run, (event) => events.push(event), isCurrent);
   if (!checkpoints.hasBegun) return [];
-  await context.ledger.renew(claim, context.config.leaseMs + LIMITS.checkpointMs);
+  await renew(context, held, LIMITS.checkpointMs);
   const changes = await checkpoints.end();
-  await context.ledger.renew(claim, context.config.leaseMs);
+  await renew(context, held);
   return [...events, { type: "changes", ...changes }];
 }
 

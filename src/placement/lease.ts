@@ -7,7 +7,6 @@ import { labelFolder, sessionFolder } from "../launch/homes.ts";
 import type { LaunchPlace } from "../launch/launch.ts";
 import { unseal } from "../launch/process-key.ts";
 import { thisProcess } from "../launch/this-process.ts";
-import type { Claim } from "../ledger/ledger.ts";
 import type { LiveSession } from "../run/live-session.ts";
 import { type Held, strand, tryClaim } from "./claims.ts";
 import { earlierReply } from "./replies.ts";
@@ -42,7 +41,7 @@ export async function withClaim<T>(
   const { name, inFleet } = options;
   const held = await acquire(live, options);
   const { claim, record, open } = held;
-  const endRenewal = keepRenewed(live, claim, inFleet);
+  const endRenewal = keepRenewed(live, held, inFleet);
   let endListening: (() => void) | undefined;
   live.setIdle(false);
   try {
@@ -72,8 +71,8 @@ export async function withClaim<T>(
 }
 
 /** Gives what ends the renewing. */
-function keepRenewed(live: LiveSession, claim: Claim, inFleet: boolean | undefined): () => void {
-  const { ledger, config } = live.context;
+function keepRenewed(live: LiveSession, { claim, leasedAt }: Held, inFleet: boolean | undefined): () => void {
+  const { ledger, config, fence } = live.context;
   const { leaseMs } = config;
   let isOver = false;
   const giveUp = (): void => {
@@ -88,17 +87,21 @@ function keepRenewed(live: LiveSession, claim: Claim, inFleet: boolean | undefin
     const earlier = [...running];
     const next = countDown();
     running.add(next);
+    const sentAt = performance.now();
     try {
       await ledger.renew(claim, leaseMs);
+      if (!isOver) fence?.renewed(claim.session, sentAt);
       for (const timer of earlier) if (running.delete(timer)) timer?.stop();
     } catch (error) {
       if (!isOver) live.abandon(error);
     }
   };
+  fence?.renewed(claim.session, leasedAt);
   const renewal = setInterval(renew, Math.min(leaseMs / 3, LONGEST_RENEWAL_MS));
   return () => {
     isOver = true;
     clearInterval(renewal);
+    fence?.released(claim.session);
     for (const timer of running) timer?.stop();
   };
 }

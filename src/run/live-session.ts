@@ -12,6 +12,7 @@ import { type Admission, admit, secretsOutside } from "../launch/admission/admis
 import type { Context } from "../launch/context.ts";
 import type { LaunchPlace } from "../launch/launch.ts";
 import { Supervisor } from "../launch/supervisor.ts";
+import { ClaimLost } from "../ledger/writing.ts";
 import { tiers } from "../sandbox/index.ts";
 import { apply } from "./apply.ts";
 import { Approvals, type PermissionContext } from "./approvals.ts";
@@ -68,7 +69,7 @@ export class LiveSession {
 
   constructor(
     readonly context: Context,
-    name: string,
+    private readonly name: string,
     admission: Admission,
     private readonly options: LiveOptions,
   ) {
@@ -232,6 +233,7 @@ export class LiveSession {
 
   /** Work that cannot be recorded must not go on. */
   abandon(error: unknown): void {
+    if (error instanceof ClaimLost) this.context.fence?.lost(this.name);
     if (this.run) this.run.interrupt(this.run.failedBy(error));
     else void this.supervisor.stop();
   }

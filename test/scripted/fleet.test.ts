@@ -125,6 +125,29 @@ describe("two servers and three workers", () => {
   });
 });
 
+describe("a frozen worker's agent", () => {
+  const WRITES = `sh("(while :; do echo >>log; sleep 0.02; done) >/dev/null 2>&1 &"); say("on")`;
+  const writers = (world: World) => world.processes().filter(({ command }) => command.includes("echo >>log"));
+
+  test.each([
+    ["a run", "namespace", `${WRITES}; await hang()`, "text"],
+    ["an idle agent's job", "local", WRITES, "run.ended"],
+  ])("is ended with its lease, and not before: %s in %s", async (_, sandbox, script, until) => {
+    const { fleet, world } = await setUp({ sandbox, lease_seconds: 3 }, { log: "/dev/null" });
+    const [a, x] = await Promise.all([fleet.server("a"), fleet.worker("x")]);
+    const session = await a.session(FAKE);
+    await a.until(session, until, (await a.send(session, script)).afterSeq);
+    const lines = async () => (await (await a.fetch(`GET /api/sessions/${session}/files/log`)).text()).length;
+    // That takes longer than a lease.
+    await expect.poll(lines).toBeGreaterThan(160);
+    expect(writers(world)).not.toEqual([]);
+    x.child.kill("SIGSTOP");
+    await expect.poll(() => writers(world)).toEqual([]);
+    x.child.kill("SIGCONT");
+    expect(await a.turn(session, 'say("next")')).toBe("next");
+  });
+});
+
 describe("placement", () => {
   long("admission says what no live worker has, and a run goes only to one that has it all", async () => {
     let calls = 0;

@@ -6,6 +6,7 @@ import { VERSION } from "../../core/version.ts";
 import { within } from "../../core/waiting.ts";
 import type { Context } from "../../launch/context.ts";
 import { failureOf } from "../../launch/failures.ts";
+import { Fence } from "../../launch/fence.ts";
 import { abandonedFolders, removeFolder } from "../../launch/homes.ts";
 import { thisProcess } from "../../launch/this-process.ts";
 import { JobTaker } from "../../ledger/jobs.ts";
@@ -43,6 +44,7 @@ export class Worker {
     private readonly local: LocalPlacement,
     private readonly report: (error: unknown, session?: string) => void,
   ) {
+    context.fence = new Fence(context.config.leaseMs);
     this.#prover = new Prover(context, local.keys.proved, this.#draining.signal);
     this.#advert = {
       ...{ id: digest(thisProcess()), host: hostname(), pid: process.pid, version: VERSION },
@@ -121,6 +123,7 @@ export class Worker {
   async close(): Promise<void> {
     this.#closing.abort();
     await this.#beating;
+    await this.context.fence?.close();
     await this.context.ledger.workers.retire(thisProcess()).catch(this.report);
   }
 
