@@ -40,7 +40,7 @@ export async function openInBackground(
   const mounts = request.mounts?.map((one) => ({ ...one, path: resolve(expandHome(one.path, folders.userHome)) }));
   const admission = await sessions.makeReady(name, { ...request, mounts }, { ...options, commandKeys, signal });
   const { wanted, workspace, selection, row } = admission;
-  await context.ledger.createSession(name, workspace, selection, options.origin);
+  if (!(await sessions.find(name))) await context.ledger.createSession(name, workspace, selection, options.origin);
   const notices = [...admission.notices];
   const enter = async (client: HolderClient): Promise<ReturnType<HolderCalls["open"]>> => {
     const changed = await client.call("fit", fingerprintOf(context, admission, options.policy ?? {}));

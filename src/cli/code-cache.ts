@@ -5,6 +5,7 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { Script } from "node:vm";
 import { crc32 } from "node:zlib";
+import { type HeapFlags, tuneHeap } from "./heap.ts";
 
 const CHECKSUM_BYTES = 4;
 /** With less free space, the ledger needs it more. */
@@ -17,15 +18,24 @@ type Compiled = Map<string, Buffer>;
  * Loads a file of the bundle with the compiled code that is kept under `name`. A process that had to compile
  * a file, and ends well, stores its own. That is code, so `data` must be a folder that no agent can write.
  */
-export function loadCached<Exports>(entry: string, data: string, name: string): Exports {
+export function loadCached<Exports>(entry: string, data: string, name: string, heap: HeapFlags = {}): Exports {
+  const untuned = tuneHeap(heap);
   const cacheFile = join(data, "code-cache", name);
   const stamp = stampOf(entry);
   const compiled = read(cacheFile, stamp);
   const modules = new Map<string, { script: Script; exports: unknown }>();
+  const outside = new Map<string, unknown>();
   const requireOutside = createRequire(import.meta.filename);
 
   const load = (id: string): unknown => {
-    if (!id.startsWith("./")) return requireOutside(id);
+    if (!id.startsWith("./")) {
+      if (!outside.has(id))
+        outside.set(
+          id,
+          untuned(() => requireOutside(id)),
+        );
+      return outside.get(id);
+    }
     const loaded = modules.get(id);
     if (loaded) return loaded.exports;
     const filename = join(import.meta.dirname, id);

@@ -9,9 +9,12 @@ async function main(): Promise<number> {
   const launcher = (await import("../fronts/raft/launcher.ts")).readLauncher(file);
   if (!launcher) throw new Error(`${file} is damaged. Run: gangway raft install`);
   const { loadCached } = await import("./code-cache.ts");
-  (await import("./heap.ts")).keepHeapSmall();
+  const { SMALL_HEAP } = await import("./heap.ts");
   const { data } = launcher.folders;
-  return loadCached<typeof import("./grok-main.ts")>("./grok-main.js", data, "grok").actAsGrok(launcher, args);
+  return loadCached<typeof import("./grok-main.ts")>("./grok-main.js", data, "grok", SMALL_HEAP).actAsGrok(
+    launcher,
+    args,
+  );
 }
 
 // This line must not look like the real Grok's, or Raft would use another client.

@@ -11,7 +11,6 @@ import type { Broker } from "./broker/broker.ts";
 import { watchingCalls } from "./call-watch.ts";
 import { type Context, siteOf } from "./context.ts";
 import { type Enclosed, enclose, type SandboxListener } from "./enclose.ts";
-import { withExplanations } from "./explanations.ts";
 import { JobWatch } from "./jobs.ts";
 import type { AgentMemory } from "./memory.ts";
 
@@ -69,7 +68,9 @@ export async function launch(
   const { sessionMeta } = recipe;
   const setup = { row, credential, authMethod, workspace, mcpServers, launched: selection, sessionMeta };
   const inside = { admission, home, mounts, env, doors: broker.doors };
-  const explained = tier.isolated ? withExplanations(listener, context, inside) : listener;
+  const explained = tier.isolated
+    ? (await import("./explanations.ts")).withExplanations(listener, context, inside)
+    : listener;
   const agent = new Agent(
     tree,
     setup,

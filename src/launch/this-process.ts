@@ -39,7 +39,7 @@ export function publicKeyOf(holder: string): string | undefined {
 
 /** True only where that is certain. Of a holder elsewhere, only its lease can tell. */
 export function isKnownDead(holder: string): boolean {
-  if (holder === thisProcess()) return false;
+  if (holder === self) return false;
   return livesHere(holder) === false;
 }
 

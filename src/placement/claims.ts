@@ -1,11 +1,9 @@
-import { RunCheckpoints } from "../checkpoints/run-checkpoints.ts";
 import { toMessage } from "../core/content.ts";
 import type { Ending, EventBody } from "../core/events.ts";
 import { toFailure } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { TierId } from "../core/selection.ts";
 import { type Context, hostFor } from "../launch/context.ts";
-import { reapGit, releaseGitLocks } from "../launch/launch-git.ts";
 import { isKnownDead, thisProcess } from "../launch/this-process.ts";
 import type { Claim, LaunchRecord, SessionRecord } from "../ledger/ledger.ts";
 import type { Holding, OpenRun, Ticket } from "../ledger/work.ts";
@@ -91,7 +89,7 @@ async function takeOver(context: Context, held: Held, own: { launch?: string } |
   }
   if (record.holder !== null) {
     await ledger.commands.removeEarlier(claim);
-    releaseGitLocks(context, record);
+    (await import("../launch/launch-git.ts")).releaseGitLocks(context, record);
   }
   const open = run && { ...run, tickets: await ledger.work.tickets({ session: name }) };
   return open && (await settle(context, held, open)) ? held : { ...held, open };
@@ -117,8 +115,7 @@ async function settle(context: Context, held: Held, open: LeftRun): Promise<bool
     const sent = (await ledger.work.messages(record.name)).filter(({ state }) => state === "sending");
     await append(sent.map(({ id, content }) => ({ type: "input", delivery: "steered", id, ...toMessage(content) })));
   }
-  if (crashed && open.prompted && RunCheckpoints.areOn(context, record.selection))
-    await append(await lastChanges(context, held, open));
+  if (crashed && open.prompted) await append(await lastChanges(context, held, open));
   if (open.tickets.some(hasExpired)) return end(EXPIRED);
   if (open.tickets.length > 0) {
     if (crashed) await append([{ type: "run.waiting", tickets: open.tickets.map(({ ticket }) => ticket) }]);
@@ -138,6 +135,8 @@ async function settle(context: Context, held: Held, open: LeftRun): Promise<bool
 async function lastChanges(context: Context, held: Held, { id }: LeftRun): Promise<EventBody[]> {
   const { claim, record } = held;
   const { key, workspace, selection } = record;
+  const { RunCheckpoints } = await import("../checkpoints/run-checkpoints.ts");
+  if (!RunCheckpoints.areOn(context, selection)) return [];
   const events: EventBody[] = [];
   const isCurrent = async (): Promise<boolean> =>
     (await context.ledger.persist(() => context.ledger.session(claim.session)))?.epoch === claim.epoch;
@@ -151,6 +150,7 @@ async function lastChanges(context: Context, held: Held, { id }: LeftRun): Promi
 }
 
 export async function reap(context: Context, launch: LaunchRecord): Promise<void> {
+  const { reapGit } = await import("../launch/launch-git.ts");
   try {
     await tiers[launch.tier as TierId].reap(launch.id, hostFor(context));
   } catch (error) {

@@ -10,7 +10,7 @@ import type { Context } from "../launch/context.ts";
 import type { LiveSession } from "../run/live-session.ts";
 import { fromStored, isSameLaunch, toStored } from "../run/request.ts";
 import { type AgentModels, installedModels } from "../setup/models.ts";
-import { Holder, type HolderOptions } from "./holder.ts";
+import type { Holder, HolderOptions } from "./holder.ts";
 import { KnownKeys } from "./known-keys.ts";
 import type { DueRun, Placed, Placement, Readiness } from "./placement.ts";
 import { Slots } from "./slots.ts";
@@ -53,8 +53,9 @@ export class LocalPlacement implements Placement {
     return [...this.#holders].find((holder) => holder.name === name && holder.live.run);
   }
 
-  /** Nothing is started or stored until it is first used. */
-  open(name: string, admission: Admission, options: HolderOptions): Holder {
+  /** Nothing is started or stored until it is first used. Most commands hold no session, so the code is loaded only now. */
+  async open(name: string, admission: Admission, options: HolderOptions): Promise<Holder> {
+    const { Holder } = await import("./holder.ts");
     const rules = [...this.context.config.rules, ...options.policy.rules];
     const notices = [...admission.notices, ...unheldHostRules(rules, admission)];
     const holder = new Holder(this.context, name, { ...admission, notices }, options);
@@ -153,7 +154,7 @@ export class LocalPlacement implements Placement {
       };
     };
     const serving = this.report && { idleMs: context.config.idleMs, inFleet: this.#inFleet, takeSlot };
-    const holder = this.open(name, admission, { policy, isAttended: !isUnattended, idleMs: 0, ...serving });
+    const holder = await this.open(name, admission, { policy, isAttended: !isUnattended, idleMs: 0, ...serving });
     this.#placed.set(name, holder);
     this.#admittedUnder.set(holder, config);
     return holder;

@@ -15,7 +15,7 @@ import { isServed } from "../launch/draft-place.ts";
 import type { StartedCommand } from "../launch/start-command.ts";
 import type { Ticket } from "../ledger/work.ts";
 import { deliver, type Presence, resume } from "../placement/delivery.ts";
-import { type HeldRun, Holder } from "../placement/holder.ts";
+import type { HeldRun, Holder } from "../placement/holder.ts";
 import type { Placed } from "../placement/placement.ts";
 import { checkMaxCost } from "../run/cost-meter.ts";
 import { Directory } from "./directory.ts";
@@ -25,13 +25,17 @@ import { type Histories, historiesOf } from "./histories.ts";
 import { type AdmitOptions, admitRequest, holderOptions, type OpenOptions } from "./opening.ts";
 import type { RaceRequest, StartedRace } from "./race.ts";
 import { SessionReader } from "./reader.ts";
-import { type Collected, collectGarbage, type GarbageChoice, removeSession } from "./removal.ts";
+import type { Collected, GarbageChoice } from "./removal.ts";
 import { type Accepted, type SentMessage, send } from "./send.ts";
 import { checkRouteOf } from "./token-limits.ts";
 import type { Workspaces } from "./workspaces.ts";
 
 /** A session wherever it is held, or only the work that the caller has begun through its own holder. */
 export type SessionTarget = Found | Holder;
+
+function isHolder(target: SessionTarget): target is Holder {
+  return "live" in target;
+}
 
 /** All that a caller can do with sessions. Each verb is here once, for every front. */
 export class SessionApi extends SessionReader {
@@ -114,7 +118,7 @@ export class SessionApi extends SessionReader {
 
   /** Takes back a message. Returns false if the agent has it already, or there is none. */
   async withdraw(from: SessionTarget, id: string): Promise<boolean> {
-    const afterSeq = from instanceof Holder ? from.live.journal.lastSeq : from.lastSeq;
+    const afterSeq = isHolder(from) ? from.live.journal.lastSeq : from.lastSeq;
     return (await this.#command(from, { verb: "withdraw", id, afterSeq })).isApplied;
   }
 
@@ -131,16 +135,15 @@ export class SessionApi extends SessionReader {
     // Also a denial sets the agent going again, and its reason is a prompt.
     if (!caller.isAdmin) await checkRouteOf(context, caller, (await context.ledger.work.openRuns(to.name))[0]);
     if (!shared.local.holding(to.name)) shared.draining.throwIfAborted();
-    const decision = to instanceof Holder ? given : { ...given, answerId: crypto.randomUUID() };
+    const decision = isHolder(to) ? given : { ...given, answerId: crypto.randomUUID() };
     return this.#command(to, { verb: "answer", ticket: ticket.ticket, decision }, presence);
   }
 
   /** Resolves when the open run has ended, and says whether there was one. A second call ends the grace period. */
   async cancel(to: SessionTarget): Promise<boolean> {
-    const [open] = to instanceof Holder ? [] : await this.context.ledger.work.openRuns(to.name);
+    const [open] = isHolder(to) ? [] : await this.context.ledger.work.openRuns(to.name);
     return (
-      (open !== undefined || to instanceof Holder) &&
-      (await this.#command(to, { verb: "cancel", run: open?.id })).isApplied
+      (open !== undefined || isHolder(to)) && (await this.#command(to, { verb: "cancel", run: open?.id })).isApplied
     );
   }
 
@@ -233,7 +236,7 @@ export class SessionApi extends SessionReader {
   /** Without `force`, it refuses a draft with changes that have not been applied. */
   async remove({ name }: Found, force: boolean = false): Promise<void> {
     await this.shared.local.release(name);
-    const kept = await removeSession(this.context, name, force);
+    const kept = await (await import("./removal.ts")).removeSession(this.context, name, force);
     const word = quoteWord(name);
     if (kept === "running")
       throw this.refusal(409, `The session ${name} is running. Cancel it first.`, `Run: gangway cancel ${word}`);
@@ -243,8 +246,8 @@ export class SessionApi extends SessionReader {
     }
   }
 
-  collectGarbage(retentionMs: number, choice: GarbageChoice): AsyncIterable<Collected> {
-    return collectGarbage(this.context, retentionMs, choice);
+  async *collectGarbage(retentionMs: number, choice: GarbageChoice): AsyncIterable<Collected> {
+    yield* (await import("./removal.ts")).collectGarbage(this.context, retentionMs, choice);
   }
 
   #histories(found: Found): Promise<Histories> {
@@ -259,7 +262,7 @@ export class SessionApi extends SessionReader {
 
   /** A holder's own client is obeyed before the first await, so the library can answer at once. */
   async #command(to: SessionTarget, command: Command, presence?: Presence): Promise<Reply & Placed> {
-    if (!(to instanceof Holder)) return deliver(this.shared, to, command, presence);
+    if (!isHolder(to)) return deliver(this.shared, to, command, presence);
     return (await to.apply(command)) ?? { isApplied: false };
   }
 }

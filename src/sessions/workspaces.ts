@@ -13,7 +13,7 @@ import { redact } from "../core/redact.ts";
 import type { TierId } from "../core/selection.ts";
 import type { Context } from "../launch/context.ts";
 import { folderWorkedIn, forgetVerdict } from "../launch/draft-place.ts";
-import { runInSandbox, type SandboxScript } from "../launch/run-in-sandbox.ts";
+import type { runInSandbox, SandboxScript } from "../launch/run-in-sandbox.ts";
 import { inFolder, openEntry } from "../workspace/no-follow.ts";
 import type { Found } from "./found.ts";
 
@@ -169,7 +169,9 @@ export class Workspaces {
     if (this.#scripts >= LIMITS.scripts)
       throw new ApiError(429, `${LIMITS.scripts} clones and diffs are under way.`, 1);
     this.#scripts++;
-    return runInSandbox(this.context, script, this.closing).finally(() => this.#scripts--);
+    return import("../launch/run-in-sandbox.ts")
+      .then((code) => code.runInSandbox(this.context, script, this.closing))
+      .finally(() => this.#scripts--);
   }
 }
 
