@@ -12,7 +12,7 @@ import { EXIT } from "./exit-codes.ts";
 import { onInterrupt } from "./interrupts.ts";
 import { hasTerminal } from "./questions.ts";
 import { Screen } from "./screen.ts";
-import { optionsFrom } from "./selection-flags.ts";
+import { terminalOptions } from "./selection-flags.ts";
 import { RunView } from "./show-run.ts";
 
 /** What a command starts in the background. */
@@ -40,13 +40,7 @@ export async function attachCommand(
   }
   return view.during(`Joining ${name}`, async () => {
     const fresh = async (): Promise<HolderClient> => {
-      const options = {
-        ...optionsFrom({ mcp: true }),
-        origin: "terminal",
-        isAttended: true,
-        hasPerson: true,
-        isWatched: true,
-      };
+      const options = terminalOptions({ mcp: true }, true);
       const stay = { keepsWarm: true, ports: [], screen, signal };
       return (await openInBackground(sessions, { agent: selection.agent, session: name }, options, stay)).client;
     };

@@ -1,9 +1,6 @@
-import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { expandHome } from "../core/paths.ts";
 import type { PortPair } from "../core/ports.ts";
 import type { SessionRequest } from "../core/request.ts";
-import { quoteWord } from "../core/tool-call.ts";
 import { unlessAborted } from "../core/waiting.ts";
 import { HolderClient, HolderGone } from "../fronts/background/client.ts";
 import type { HolderCalls } from "../fronts/background/protocol.ts";
@@ -13,6 +10,7 @@ import type { SessionApi } from "../sessions/api.ts";
 import type { Found } from "../sessions/found.ts";
 import type { OpenOptions } from "../sessions/opening.ts";
 import { fingerprintOf } from "../sessions/warmth.ts";
+import { forHolder, sayLastWords, sayWaiting } from "./kept-run.ts";
 import type { Screen } from "./screen.ts";
 
 // The build puts this entry beside every other file of the bundle.
@@ -36,9 +34,8 @@ export async function openInBackground(
   const { folders, env } = context;
   const name = sessionNameFor(request);
   const commandKeys = new Map<string, string>();
-  const options = { ...given, launch: { ...given.launch, takesCalls: true } };
-  const mounts = request.mounts?.map((one) => ({ ...one, path: resolve(expandHome(one.path, folders.userHome)) }));
-  const admission = await sessions.makeReady(name, { ...request, mounts }, { ...options, commandKeys, signal });
+  const { request: whole, options } = forHolder(request, given, folders);
+  const admission = await sessions.makeReady(name, whole, { ...options, commandKeys, signal });
   const { wanted, workspace, selection, row } = admission;
   if (!(await sessions.find(name))) await context.ledger.createSession(name, workspace, selection, options.origin);
   const notices = [...admission.notices];
@@ -60,11 +57,7 @@ export async function openInBackground(
     const client =
       (await HolderClient.find(context, name, signal)) ??
       (await HolderClient.start([process.execPath, ENTRY], context, name, signal));
-    client.onWait = (): void =>
-      screen.line([
-        `! Waiting for another run in the session ${name} to end. To join it: gangway attach ${quoteWord(name)}`,
-        "yellow",
-      ]);
+    client.onWait = (): void => sayWaiting(screen, name);
     try {
       const { changed, lines } = await unlessAborted(enter(client), signal);
       if (changed.length > 0) {
@@ -88,18 +81,7 @@ export async function openInBackground(
   return { client, found: await sessions.require(name), admission };
 }
 
-/** Leaves a holder, and shows what it says if it ends with that. */
-export async function leave(
-  sessions: SessionApi,
-  client: HolderClient,
-  name: string,
-  screen: Screen,
-  keepsTicket: boolean = false,
-): Promise<void> {
-  await withLastWords(sessions, name, screen, () => client.leave(keepsTicket));
-}
-
-/** Shows the notices of a holder that ends meanwhile, such as of the jobs that end with it. */
+/** For work during which a holder may end. */
 export async function withLastWords<T>(
   sessions: SessionApi,
   name: string,
@@ -108,13 +90,6 @@ export async function withLastWords<T>(
 ): Promise<T> {
   const before = await sessions.find(name);
   const result = await end();
-  const after = await sessions.find(name);
-  for await (const event of after ? sessions.history(after, before?.lastSeq) : [])
-    if (event.type === "notice" && event.run === null) screen.line([`! ${event.text}`, "yellow"]);
+  await sayLastWords(sessions, name, before?.lastSeq, screen);
   return result;
-}
-
-export function sayDetached(screen: Screen, name: string): void {
-  const word = quoteWord(name);
-  screen.line([`In the background. Join it: gangway attach ${word} · End it: gangway stop ${word}`, "dim"]);
 }

@@ -103,11 +103,13 @@ const run = program
   .option("--draft", "give a new session a private copy of the workspace");
 addSelectionFlags(run)
   .option("--json", EVENTS_HELP)
-  .action((agent, words, flags) =>
-    withSessions(import("./run-command.ts"), (code, sessions) =>
-      code.runCommand(sessions, [agent ?? [], words].flat(), flags),
-    ),
-  );
+  .action(async (agent, words, flags) => {
+    const given = [agent ?? [], words].flat();
+    if (flags.continue || flags.session)
+      process.exitCode = await (await import("./follow-up.ts")).followUp(given, flags);
+    if (process.exitCode === undefined)
+      await withSessions(import("./run-command.ts"), (code, sessions) => code.runCommand(sessions, given, flags));
+  });
 
 program
   .command("steer")

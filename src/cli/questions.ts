@@ -2,7 +2,6 @@ import { closeSync, openSync } from "node:fs";
 import type { Decision } from "../core/commands.ts";
 import type { PermissionAsked } from "../core/events.ts";
 import type { Context } from "../launch/context.ts";
-import { rulesLike } from "../run/approvals.ts";
 
 export function hasTerminal(): boolean {
   if (!process.stdin.isTTY && !process.stderr.isTTY) return false;
@@ -33,6 +32,7 @@ export async function putQuestion(
 ): Promise<void> {
   const { moot, detach } = asker;
   const { ask, withChanges } = await import("./ask.ts");
+  const { rulesLike } = await import("../run/approvals.ts");
   const lasting = { rules: await rulesLike(context, asker.workspace, asked), configFile: context.config.file };
   let leave = asker.cancel;
   const onDetach = (): void => {

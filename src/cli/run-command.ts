@@ -3,30 +3,19 @@ import { Refusal } from "../core/failure.ts";
 import { isInside } from "../core/paths.ts";
 import { parsePortPair } from "../core/ports.ts";
 import type { SessionRequest } from "../core/request.ts";
-import { agentId } from "../core/selection.ts";
 import type { Admission } from "../launch/admission/admission.ts";
 import { backgroundHolder } from "../placement/background.ts";
 import type { SessionApi } from "../sessions/api.ts";
 import type { Found } from "../sessions/found.ts";
-import type { OpenOptions } from "../sessions/opening.ts";
+import { agentAndWords, type OpenOptions } from "../sessions/opening.ts";
 import { imageIn, imagesNamedIn } from "./attachments.ts";
 import { EXIT } from "./exit-codes.ts";
+import { onDetachKey, runKept } from "./kept-run.ts";
 import { readPrompt } from "./prompt-input.ts";
 import { hasTerminal } from "./questions.ts";
 import { Screen } from "./screen.ts";
-import { optionsFrom, requestFrom, type SelectionFlags } from "./selection-flags.ts";
+import { type RunFlags, requestFrom, terminalOptions } from "./selection-flags.ts";
 import { RunView } from "./show-run.ts";
-
-export interface RunFlags extends SelectionFlags {
-  session?: string;
-  continue?: boolean;
-  cwd?: string;
-  json?: boolean;
-  image?: string[];
-  detach?: boolean;
-  keepWarm?: boolean;
-  publish?: string[];
-}
 
 /** One command's wish, once its words have been read. */
 interface Errand {
@@ -42,8 +31,7 @@ interface Errand {
 export async function runCommand(sessions: SessionApi, given: string[], flags: RunFlags): Promise<number> {
   const { context } = sessions;
   const earlier = await earlierSession(sessions, flags);
-  const isAgentFirst = !flags.continue || context.config.catalog.has(agentId(given[0] ?? ""));
-  const [agent, ...words] = isAgentFirst || !earlier ? given : [earlier.selection.agent, ...given];
+  const [agent, ...words] = agentAndWords(context.config, given, flags.continue ? earlier : undefined);
   if (agent === undefined)
     throw new Refusal(
       'Name an agent, as in: gangway run claude "PROMPT". To go on with the last session, pass --continue.',
@@ -59,14 +47,7 @@ export async function runCommand(sessions: SessionApi, given: string[], flags: R
   if (flags.mcp && hasTerminal()) await (await import("./trust.ts")).offerTrust(sessions, request);
   const view = new RunView(sessions, flags.json === true, hasTerminal());
   if (earlier) await welcomeBack(sessions, earlier, view, flags, converses);
-  const isWatched = view.attended && !flags.detach;
-  const options = {
-    ...optionsFrom(flags),
-    origin: "terminal",
-    isAttended: view.attended,
-    hasPerson: view.attended,
-    isWatched,
-  };
+  const options = { ...terminalOptions(flags, view.attended), isWatched: view.attended && !flags.detach };
   // Only what the user has typed may name a file. Piped text may be anybody's.
   const message = (admission: Admission): Content => [
     textBlock(prompt ?? ""),
@@ -125,7 +106,7 @@ async function runHere(sessions: SessionApi, { request, options, flags, view, me
     onWait: () => screen.line([`! Waiting for another run in the session ${request.session} to end.`, "yellow"]),
     onRecovered: (run) => void view.show(run),
   });
-  view.holder = holder;
+  view.cancel = (): void => void sessions.cancel(holder);
   signal.throwIfAborted();
   const advice = (port: number): string => `To open it on this machine next time, pass --publish ${port}`;
   const watch =
@@ -143,35 +124,22 @@ async function runHere(sessions: SessionApi, { request, options, flags, view, me
 async function runInBackground(sessions: SessionApi, errand: Errand, keepsWarm: boolean): Promise<number> {
   const { request, options, flags, view, message } = errand;
   const { screen, interrupted: signal } = view;
-  // Ctrl-\ holds from the start: the run is then begun, and left at once.
-  const left = new AbortController();
-  if (message) process.on("SIGQUIT", () => left.abort());
-  const { leave, openInBackground, sayDetached } = await import("./background.ts");
+  const left = message && onDetachKey();
+  const { openInBackground } = await import("./background.ts");
   const stay = { keepsWarm, ports: (flags.publish ?? []).map(parsePortPair), screen, signal };
   const { client, found, admission } = await openInBackground(sessions, request, options, stay);
-  if (!message) {
-    const { takeSeat } = await import("./conversation/take-seat.ts");
-    const launch = await client.call("reach");
-    screen.spin(undefined);
-    return takeSeat(client, found, {
-      sessions,
-      interrupted: signal,
-      json: flags.json,
-      attachments: errand.images,
-      launch,
-    });
+  if (message && left) {
+    const kept = { view, client, session: found, left, sessions: async () => sessions };
+    return runKept(kept, () => message(admission), flags);
   }
-  let code: number | undefined;
-  try {
-    code = await view.showKept(client, found, message(admission), flags.detach === true, left);
-    if (code !== undefined) return code;
-    await client.call("detach", { keepsWarm: flags.keepWarm !== false });
-    screen.spin(undefined);
-    if (flags.detach && !flags.json) screen.write(`${found.name}\n`);
-    sayDetached(screen, found.name);
-    return EXIT.completed;
-  } finally {
-    screen.endLine();
-    await leave(sessions, client, found.name, screen, code === EXIT.waiting);
-  }
+  const { takeSeat } = await import("./conversation/take-seat.ts");
+  const launch = await client.call("reach");
+  screen.spin(undefined);
+  return takeSeat(client, found, {
+    sessions,
+    interrupted: signal,
+    json: flags.json,
+    attachments: errand.images,
+    launch,
+  });
 }

@@ -29,6 +29,17 @@ export interface SelectionFlags {
   ask?: Rule[];
 }
 
+export interface RunFlags extends SelectionFlags {
+  session?: string;
+  continue?: boolean;
+  cwd?: string;
+  json?: boolean;
+  image?: string[];
+  detach?: boolean;
+  keepWarm?: boolean;
+  publish?: string[];
+}
+
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
@@ -119,6 +130,11 @@ export function optionsFrom(flags: SelectionFlags): OpenOptions {
     policy: { approve, rules: [...deny, ...ask], timeoutMs: timeout && timeout * 1000, maxCostUsd: flags.maxCost },
     launch: { network, allowHosts, withoutMcp: !mcp },
   };
+}
+
+/** `attended` is whether a person can be asked. */
+export function terminalOptions(flags: SelectionFlags, attended: boolean): OpenOptions {
+  return { ...optionsFrom(flags), origin: "terminal", isAttended: attended, hasPerson: attended, isWatched: attended };
 }
 
 export function requestFrom(flags: SelectionFlags): Omit<SessionRequest, "agent"> {

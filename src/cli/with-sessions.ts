@@ -4,16 +4,30 @@ import type { Sessions } from "../sessions/sessions.ts";
 export const JSON_HELP = "print JSON, one object a line";
 export const EVENTS_HELP = "print each event as a line of JSON";
 
+type Opened = { sessions: SessionApi; all: Sessions };
+
 /** Loads the session API and the command's own code only once it is known that they are needed. */
 export async function withSessions<Module>(
   code: Promise<Module>,
   act: (module: Module, sessions: SessionApi, all: Sessions) => number | Promise<number>,
 ): Promise<void> {
-  const { Sessions, USER } = await import("../sessions/sessions.ts");
-  const all = await Sessions.open(process.env);
+  process.exitCode = await withLazySessions(async (open) => {
+    const { sessions, all } = await open();
+    return act(await code, sessions, all);
+  });
+}
+
+/** For a command that may do without the config and the ledger. */
+export async function withLazySessions<T>(act: (open: () => Promise<Opened>) => Promise<T>): Promise<T> {
+  let opening: Promise<Opened> | undefined;
+  const open = async (): Promise<Opened> => {
+    const { Sessions, USER } = await import("../sessions/sessions.ts");
+    const all = await Sessions.open(process.env);
+    return { sessions: all.for(USER), all };
+  };
   try {
-    process.exitCode = await act(await code, all.for(USER), all);
+    return await act(() => (opening ??= open()));
   } finally {
-    await all.close();
+    await (await opening)?.all.close();
   }
 }

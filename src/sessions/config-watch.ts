@@ -1,10 +1,9 @@
 import { statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { loadConfig } from "../config/load.ts";
 import { Refusal } from "../core/failure.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Context } from "../launch/context.ts";
-import { readRules } from "./opening.ts";
+import { currentConfig } from "./opening.ts";
 
 /** Keeps a server's config as the file has it, so that mending the set-up takes no restart. */
 export class ConfigWatch {
@@ -41,11 +40,10 @@ export class ConfigWatch {
     if (this.#look() !== stamp) return;
     this.#stamp = stamp;
     try {
-      const fresh = loadConfig(context.folders);
-      const rules = await readRules(fresh.rules, `${fresh.file}: `);
+      const fresh = await currentConfig(context.folders);
       const { database, workspaces, leaseMs, serve } = context.config;
       const sizes = { maxAgents: serve.maxAgents, maxStreams: serve.maxStreams };
-      context.config = { ...fresh, rules, database, workspaces, leaseMs, serve: { ...fresh.serve, ...sizes } };
+      context.config = { ...fresh, database, workspaces, leaseMs, serve: { ...fresh.serve, ...sizes } };
       this.trouble = undefined;
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;

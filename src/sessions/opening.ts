@@ -1,3 +1,5 @@
+import type { Folders } from "../config/folders.ts";
+import { type Config, loadConfig } from "../config/load.ts";
 import { Refusal } from "../core/failure.ts";
 import { present } from "../core/json.ts";
 import { isInside } from "../core/paths.ts";
@@ -5,7 +7,7 @@ import { APPROVALS, type Approval } from "../core/permissions.ts";
 import type { SessionRequest } from "../core/request.ts";
 import type { Rule } from "../core/rules.ts";
 import type { RunPolicy } from "../core/run-policy.ts";
-import type { Selection, SessionDraft } from "../core/selection.ts";
+import { agentId, type Selection, type SessionDraft } from "../core/selection.ts";
 import { quoteWord } from "../core/tool-call.ts";
 import { type Admission, admit } from "../launch/admission/admission.ts";
 import { type LaunchRequest, selectionFor, workspaceFor } from "../launch/admission/request.ts";
@@ -35,6 +37,17 @@ export type OpenOptions = AdmitOptions &
     /** It is opened at a terminal or in an editor, where the default policy is `auto`. */
     hasPerson?: boolean;
   };
+
+/** The config as its file is now. */
+export async function currentConfig(folders: Folders): Promise<Config> {
+  const config = loadConfig(folders);
+  return { ...config, rules: await readRules(config.rules, `${config.file}: `) };
+}
+
+/** A command's words with the agent first. One that continues a session need not name it. */
+export function agentAndWords({ catalog }: Config, given: string[], continued?: SessionRecord): string[] {
+  return !continued || catalog.has(agentId(given[0] ?? "")) ? given : [continued.selection.agent, ...given];
+}
 
 /** Fills a request of the user's from the session and the config, and admits it. */
 export async function admitRequest(

@@ -1,5 +1,4 @@
 import { type Folders, foldersFor } from "../config/folders.ts";
-import { loadConfig } from "../config/load.ts";
 import { ApiError, RETRY_SECONDS } from "../core/api-error.ts";
 import type { LedgerEvent } from "../core/events.ts";
 import { LIMITS } from "../core/limits.ts";
@@ -19,7 +18,7 @@ import { Feed } from "./feed.ts";
 import { Indexing } from "./indexing.ts";
 import { notifyOf } from "./notify.ts";
 import { OpenInputs } from "./open-inputs.ts";
-import { readRules } from "./opening.ts";
+import { currentConfig } from "./opening.ts";
 import type { Shared } from "./shared.ts";
 import { spentAllowance } from "./token-limits.ts";
 import { Workspaces } from "./workspaces.ts";
@@ -67,8 +66,7 @@ export class Sessions {
   }
 
   static async open(env: Environment, folders: Folders = foldersFor(env)): Promise<Sessions> {
-    const config = loadConfig(folders);
-    config.rules = await readRules(config.rules, `${config.file}: `);
+    const config = await currentConfig(folders);
     const ledger = await Ledger.open(config.database, () => stopIdleBackground(folders));
     const sessions = new Sessions({ env, folders, config, ledger });
     // A ledger that cannot be written must still open, to be read and to be cleared.

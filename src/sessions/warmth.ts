@@ -11,7 +11,7 @@ import { baseEnvironment } from "../workspace/environment.ts";
 export type Fingerprint = Record<string, string>;
 
 /** A checkout's version stays the same from build to build. */
-const BUILD = `${VERSION} ${statSync(import.meta.filename).mtimeMs}`;
+export const BUILD: string = `${VERSION} ${statSync(import.meta.filename).mtimeMs}`;
 
 /** A warm agent serves another command only if this is the same for both. */
 export function fingerprintOf(

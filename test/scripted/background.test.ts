@@ -1,7 +1,7 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "@photostructure/sqlite";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { developer, inShell } from "../support/folders.ts";
 import { freePort } from "../support/postgres.ts";
 import { Served } from "../support/server.ts";
@@ -49,6 +49,28 @@ test("a warm agent serves the next command if all matches, with that command's r
   expect((await warm(world, COUNT)).notices).toContain("the config");
   // With neither flag and no terminal, the agent is used once more, and nothing stays.
   expect([(await world.play(COUNT, "--session", "s")).text, world.processes()]).toEqual(["2", []]);
+});
+
+test("a plain follow-up opens no ledger, and finds the folder's last session past other holders", async () => {
+  const world = new World().scripted();
+  for (const name of ["frozen", "other", "s"]) await world.play(COUNT, "--session", name, "--keep-warm");
+  const { pid } = world.processes().find(({ command }) => command.includes("hold -- frozen")) as { pid: number };
+  process.kill(pid, "SIGSTOP");
+  onTestFinished(() => void process.kill(pid, "SIGCONT"));
+  for (const [count, ...how] of [
+    ["2", "fake", "--session", "s"],
+    ["3", "-c"],
+    ["4", "-c", "fake"],
+  ]) {
+    const command = world.start("run", ...how, `${COUNT}; ${UNTIL_GO}; fs.rmSync("go")`, "--keep-warm");
+    await command.shows("begun");
+    expect(readFileSync(`/proc/${command.child.pid}/maps`, "utf8")).not.toContain("ledger.db");
+    writeFileSync(join(world.workspace, "go"), "");
+    expect(await command.done).toMatchObject({ code: 0, stdout: `${count}begun done\n` });
+  }
+  // The last session now has no holder, and no other may take its prompt.
+  await world.play(COUNT, "--session", "cold");
+  expect((await world.gangway("run", "-c", COUNT)).stdout).toBe("1\n");
 });
 
 const MAKE = 'say(await ask({ kind: "execute", rawInput: { command: "make" } }))';

@@ -1,7 +1,8 @@
 import type { HolderClient } from "../../fronts/background/client.ts";
 import { recapOf } from "../../reports/recap.ts";
 import type { Found } from "../../sessions/found.ts";
-import { leave, sayDetached } from "../background.ts";
+import { withLastWords } from "../background.ts";
+import { sayDetached } from "../kept-run.ts";
 import { Screen } from "../screen.ts";
 import { converse } from "./converse.ts";
 import type { ConversationOptions, Seat } from "./seat.ts";
@@ -32,7 +33,7 @@ export async function takeSeat(client: HolderClient, found: Found, options: Conv
   try {
     return await converse(seat, { ...options, recap: await recapOf(sessions, found) });
   } finally {
-    await leave(sessions, client, name, screen);
+    await withLastWords(sessions, name, screen, () => client.leave());
     if (isDetached) sayDetached(screen, name);
   }
 }

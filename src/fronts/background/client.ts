@@ -6,6 +6,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConnectionClosed, RpcError } from "../../acp/errors.ts";
 import { Peer } from "../../acp/peer.ts";
+import type { Folders } from "../../config/folders.ts";
 import type { LedgerEvent } from "../../core/events.ts";
 import { Refusal } from "../../core/failure.ts";
 import { LIMITS } from "../../core/limits.ts";
@@ -28,7 +29,8 @@ export class HolderClient {
   private constructor(
     private readonly socket: Socket,
     private readonly holder: BackgroundHolder,
-    patienceMs: number,
+    /** For how long it may be silent. */
+    public patienceMs: number,
   ) {
     const events = this.#events.on("error", () => {});
     this.#peer = new Peer(socket, socket, {
@@ -41,7 +43,15 @@ export class HolderClient {
       noise(): void {},
     });
     void this.#peer.closed.then(() => events.end());
-    void this.#watch(patienceMs);
+    void this.#watch();
+  }
+
+  static reach(folders: Folders, holder: BackgroundHolder, patienceMs: number): Promise<HolderClient> {
+    return atSocket(folders, holder.pid, async (path) => {
+      const socket = connect(path);
+      await once(socket, "connect");
+      return new HolderClient(socket, holder, patienceMs);
+    });
   }
 
   /** Nothing if the session has none. One that is just beginning or ending is waited for. */
@@ -53,13 +63,10 @@ export class HolderClient {
     for (const deadline = Date.now() + 3 * LIMITS.killMs; ; await sleep(LIMITS.ledgerPollMs, undefined, { signal })) {
       const holder = backgroundHolder(folders, session);
       if (!holder) return undefined;
-      const reach = async (path: string): Promise<Socket> => {
-        const socket = connect(path);
-        await once(socket, "connect");
-        return socket;
-      };
-      const socket = await atSocket(folders, holder.pid, reach).catch(() => undefined);
-      if (socket) return new HolderClient(socket, holder, config.leaseMs + LIMITS.commandMs);
+      const client = await HolderClient.reach(folders, holder, config.leaseMs + LIMITS.commandMs).catch(
+        () => undefined,
+      );
+      if (client) return client;
       if (Date.now() > deadline) throw noAnswer(session);
     }
   }
@@ -112,10 +119,12 @@ export class HolderClient {
     }
   }
 
-  /** Cancels the run that it has begun, unless it has detached. If the holder ends with it, it waits for that. */
-  async leave(keepsTicket: boolean = false): Promise<void> {
-    if (await this.call("leave", { keepsTicket }).catch(() => false)) await this.ended();
+  /** Cancels the run that it has begun, unless it has detached. Returns whether the holder has ended with it. */
+  async leave(keepsTicket: boolean = false): Promise<boolean> {
+    const ends = await this.call("leave", { keepsTicket }).catch(() => false);
+    if (ends) await this.ended();
     this.socket.destroy();
+    return ends;
   }
 
   /** Leaves, and waits for no answer. */
@@ -129,13 +138,13 @@ export class HolderClient {
   }
 
   /** A call may take any time, so it is this that finds a holder frozen. */
-  async #watch(patienceMs: number): Promise<void> {
+  async #watch(): Promise<void> {
     while (!this.socket.destroyed) {
       await sleep(LIMITS.agentWatchMs, undefined, { ref: false });
       this.#isFrozen =
         (await within(
           this.call("ping").catch(() => {}),
-          patienceMs,
+          this.patienceMs,
         )) === LATE;
       if (this.#isFrozen) this.hangUp();
     }

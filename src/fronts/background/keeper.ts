@@ -5,6 +5,7 @@ import { type Rule, restricts } from "../../core/rules.ts";
 import type { Menus } from "../../core/selection.ts";
 import { quoteWord } from "../../core/tool-call.ts";
 import { type Deferred, deferred } from "../../core/waiting.ts";
+import type { Admission } from "../../launch/admission/admission.ts";
 import { unheldHostRules } from "../../launch/admission/host-rules.ts";
 import type { HeldRun, Holder } from "../../placement/holder.ts";
 import { AgentWatch } from "../../sessions/agent-watch.ts";
@@ -59,14 +60,20 @@ export class Keeper {
     return this.#inTurn(guest, async () => this.#endUnlessFit(guest), theirs);
   }
 
-  open(guest: Guest, visit: Visit): Promise<ReturnType<HolderCalls["open"]>> {
+  /** Whether the agent is there, and is as the guest needs it. */
+  serves({ needs }: Guest): boolean {
+    return this.#held !== undefined && !this.#isClosing && this.#differences(needs).length === 0;
+  }
+
+  /** `admitted` is given if this process has just admitted the visit. */
+  open(guest: Guest, visit: Visit, admitted?: Admission): Promise<ReturnType<HolderCalls["open"]>> {
     const { wanted, options, notices, env, keys, rules } = visit;
     const open = async (): Promise<ReturnType<HolderCalls["open"]>> => {
       // Another command may have come in since `fit`.
       const changed = this.#endUnlessFit(guest);
       if (changed.length > 0) return { changed, lines: [] };
       adoptEnvironment(env);
-      const admission = { ...(await this.sessions.admitAgain(wanted, new Map(keys))), notices };
+      const admission = { ...(admitted ?? (await this.sessions.admitAgain(wanted, new Map(keys)))), notices };
       // A new holder says so by itself.
       const unheld = this.#held ? unheldHostRules([...rules, ...(options.policy?.rules ?? [])], admission) : [];
       this.#adoptRules(rules);

@@ -1,4 +1,5 @@
 // What a command and a background holder say to each other, as JSON-RPC on the holder's socket.
+
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { Folders } from "../../config/folders.ts";
@@ -6,9 +7,11 @@ import type { Decision } from "../../core/commands.ts";
 import type { Content } from "../../core/content.ts";
 import type { PermissionAsked } from "../../core/events.ts";
 import type { PortPair } from "../../core/ports.ts";
+import type { SessionRequest } from "../../core/request.ts";
 import type { Rule } from "../../core/rules.ts";
 import type { Environment, Menus, Selection } from "../../core/selection.ts";
 import type { LaunchRequest } from "../../launch/admission/request.ts";
+import type { SessionRecord } from "../../ledger/ledger.ts";
 import { holdersFolder, socketName } from "../../placement/background.ts";
 import type { OpenOptions } from "../../sessions/opening.ts";
 import type { Fingerprint } from "../../sessions/warmth.ts";
@@ -30,6 +33,32 @@ export interface Visit {
   ports: PortPair[];
 }
 
+/** A command that has read neither the config nor the ledger, and wants to give a prompt. */
+export interface FollowUp extends Pick<Visit, "options" | "env" | "keepsWarm"> {
+  build: string;
+  folders: Folders;
+  cwd: string;
+  request: Omit<SessionRequest, "agent">;
+  /** As typed. They may begin with the agent. */
+  words: string[];
+  /** It means the last session of `cwd`, which may be another. */
+  continues: boolean;
+}
+
+export type SessionMark = Pick<SessionRecord, "name" | "key" | "workspace" | "lastSeq">;
+
+/** What the command of a `FollowUp` would have learnt by itself. */
+export interface Welcome {
+  session: SessionMark;
+  agent: string;
+  /** The prompt's. */
+  words: string[];
+  recap: string[];
+  /** As from `open`. */
+  lines: string[];
+  patienceMs: number;
+}
+
 export interface HolderCalls {
   /**
    * Waits for the open run to end, and names what keeps this holder from serving a command. It then ends.
@@ -38,6 +67,8 @@ export interface HolderCalls {
   fit(theirs: Fingerprint): string[];
   /** `changed` is as from `fit`. The `lines` say where its ports are. */
   open(visit: Visit): { changed: string[]; lines: string[] };
+  /** In place of `fit` and `open`. Every version refuses it for another `build`. */
+  followUp(wish: FollowUp): Welcome;
   /** Begins a conversation, with the config's rules. */
   start(config: { rules: Rule[] }): void;
   /** Shows that it is not frozen. */

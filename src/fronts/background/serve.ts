@@ -8,6 +8,7 @@ import { within } from "../../core/waiting.ts";
 import { END_IF_IDLE, enlist } from "../../placement/background.ts";
 import type { HeldRun } from "../../placement/holder.ts";
 import { type Sessions, USER } from "../../sessions/sessions.ts";
+import { takeFollowUp } from "./follow-up.ts";
 import type { Guest } from "./guests.ts";
 import { Keeper } from "./keeper.ts";
 import { atSocket, type HolderCalls, REFUSED } from "./protocol.ts";
@@ -79,6 +80,7 @@ function visit(keeper: Keeper, socket: Socket, flows: Promise<unknown>[]): void 
   const answers: Answers = {
     fit: (theirs) => keeper.fit(guest, theirs),
     open: (wanted) => keeper.open(guest, wanted),
+    followUp: (wish) => takeFollowUp(keeper, guest, wish),
     start: ({ rules }) => keeper.start(guest, rules),
     ping(): void {},
     follow({ afterSeq }): void {
