@@ -20,7 +20,7 @@ const WARM_UP_SECONDS = 55;
 /** Prompts for the paced agent: one chunk at once, and 20 a second for 4 s. */
 const [INSTANT, STREAM] = ["1 1 0", "80 20 40"];
 const PROCESSES = ["server", "workers", "postgres"];
-const TIMES = ["Processor time", "Server", "Workers", "PostgreSQL"];
+const TIMES = ["Processor time", "Server", "Workers", "PostgreSQL", "Workers' main threads"];
 
 const mapKeys = (costs, how) => Object.fromEntries(Object.keys(costs).map((key) => [key, how(key)]));
 const divided = (costs, by) => mapKeys(costs, (key) => costs[key] / by);
@@ -28,7 +28,7 @@ const minus = (one, other) => mapKeys(one, (key) => one[key] - other[key]);
 const medians = (rounds) => mapKeys(rounds[0], (key) => median(rounds.map((round) => round[key])));
 const means = (rounds) => mapKeys(rounds[0], (key) => sum(rounds.map((round) => round[key])) / rounds.length);
 const totalOf = (costs) => sum(PROCESSES.map((name) => costs[name]));
-const timesOf = (costs) => [totalOf(costs), ...PROCESSES.map((name) => costs[name])].map(formatMs);
+const timesOf = (costs) => [totalOf(costs), ...PROCESSES.map((name) => costs[name]), costs.mainThreads].map(formatMs);
 
 async function costOf(fleet, work) {
   const before = await fleet.spent();

@@ -25,9 +25,16 @@ function procFile(path) {
 }
 
 const statOf = (pid) => procFile(`${pid}/stat`).split(" ");
+const childrenOf = (parent) =>
+  readdirSync("/proc").filter((pid) => /^\d+$/.test(pid) && statOf(pid)[3] === `${parent}`);
 /** Of all its threads. The ticks in `stat` are too coarse for an idle process. */
 const threadMs = (pid, thread) => procFile(`${pid}/task/${thread}/schedstat`).split(" ")[0] / 1e6;
 const processorMs = (pid) => sum(readdirSync(`/proc/${pid}/task`).map((thread) => threadMs(pid, thread)));
+/** A worker's cost includes that of the process which fences its agents. */
+const withFence = (pid) => [
+  pid,
+  ...childrenOf(pid).filter((child) => procFile(`${child}/cmdline`).includes("/fence.js")),
+];
 
 /** One server with no worker of its own, and some workers, on a PostgreSQL that is theirs alone and syncs. */
 class FleetBed {
@@ -70,21 +77,22 @@ class FleetBed {
   async spent() {
     const [counts] = await this.sql(`select sum(calls)::float8 as statements, sum(rows)::float8 as rows
       from pg_stat_statements where query not like '%pg_stat_%'`);
-    const [server, ...workers] = this.#children.map(({ pid }) => processorMs(pid));
+    const [server, ...workers] = this.#children.map(({ pid }) => sum(withFence(pid).map(processorMs)));
+    const mainThreads = sum(this.#children.slice(1).map(({ pid }) => threadMs(pid, pid)));
     const main = this.#postmaster;
-    const backends = readdirSync("/proc").filter((pid) => /^\d+$/.test(pid) && statOf(pid)[3] === main);
+    const backends = childrenOf(main);
     const endedMs = 10 * sum(statOf(main).slice(15, 17).map(Number));
     const postgres = endedMs + sum([main, ...backends].map((pid) => threadMs(pid, pid)));
-    return { ...counts, server, workers: sum(workers), postgres, at: now() };
+    return { ...counts, server, workers: sum(workers), mainThreads, postgres, at: now() };
   }
 
   /** What the fleet has now, without its agents. */
   async held() {
-    const resident = ({ pid }) => /VmRSS:\s+(\d+)/.exec(procFile(`${pid}/status`))[1] / 1024;
+    const resident = (pid) => /VmRSS:\s+(\d+)/.exec(procFile(`${pid}/status`))[1] / 1024;
     const [{ connections }] = await this.sql(
       "select count(*)::int as connections from pg_stat_activity where application_name = 'gangway'",
     );
-    const [serverMiB, ...workers] = this.#children.map(resident);
+    const [serverMiB, ...workers] = this.#children.map(({ pid }) => sum(withFence(pid).map(resident)));
     return { connections, serverMiB, workersMiB: sum(workers) };
   }
 
