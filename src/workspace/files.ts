@@ -1,4 +1,14 @@
-import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, realpathSync, rmSync, statSync } from "node:fs";
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  rmSync,
+  statSync,
+} from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { LIMITS } from "../core/limits.ts";
 import { isInside } from "../core/paths.ts";
@@ -6,7 +16,8 @@ import { isInside } from "../core/paths.ts";
 /** The path with its links resolved, or `undefined` if nothing can be reached there. */
 export function realPath(path: string): string | undefined {
   try {
-    return realpathSync.native(path);
+    // Many that are asked about are absent, and an error costs far more than a look.
+    return existsSync(path) ? realpathSync.native(path) : undefined;
   } catch {
     return undefined;
   }
