@@ -6,6 +6,8 @@ import { type Exit, exitOf, type Host, type Tree } from "../sandbox/tier.ts";
 
 /** The rest of a lease is for ending the sandbox. */
 const USABLE_SHARE = 0.9;
+/** A timer that is set for 25 days fires at once. A term is extended long before this. */
+const LONGEST_LEASE_MS = 24 * 24 * 60 * 60 * 1000;
 const MOST_UNREAD_BYTES = 16 * 1024 * 1024;
 const LAPSED: Exit = { exitCode: null, ending: "was stopped, because its worker had stalled and lost its lease" };
 
@@ -28,15 +30,17 @@ export class Fence {
   readonly #terms = new Set<Term>();
   /** By session, when its lease was last renewed. */
   readonly #leases = new Map<string, number>();
+  readonly #leaseMs: number;
   readonly #beat: NodeJS.Timeout;
   #process: { child: ChildProcess; gone: Promise<unknown> } | undefined;
 
-  constructor(private readonly leaseMs: number) {
+  constructor(leaseMs: number) {
+    this.#leaseMs = Math.min(leaseMs, LONGEST_LEASE_MS);
     // An idle agent has no lease, but may have jobs. It stays as long as its worker is awake.
     const extendIdle = (): void => {
       for (const term of this.#terms) if (!this.#leases.has(term.session)) this.#extend(term);
     };
-    this.#beat = setInterval(extendIdle, leaseMs / 6).unref();
+    this.#beat = setInterval(extendIdle, this.#leaseMs / 6).unref();
   }
 
   guard(launch: FencedLaunch, tree: Tree): Tree {
@@ -75,7 +79,7 @@ export class Fence {
   #extend(term: Term): void {
     const now = performance.now();
     if (now > term.endsAt) return;
-    term.endsAt = (this.#leases.get(term.session) ?? now) + this.leaseMs * USABLE_SHARE;
+    term.endsAt = (this.#leases.get(term.session) ?? now) + this.#leaseMs * USABLE_SHARE;
     this.#send({ id: term.id, term: { ms: Math.max(term.endsAt - now, 0), tier: term.tier, host: term.host } });
   }
 

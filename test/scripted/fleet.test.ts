@@ -146,6 +146,12 @@ describe("a frozen worker's agent", () => {
     x.child.kill("SIGCONT");
     expect(await a.turn(session, 'say("next")')).toBe("next");
   });
+
+  test("is not a healthy one whose lease is too long for a timer", async () => {
+    const { fleet } = await setUp({ lease_seconds: 365 * 24 * 60 * 60 });
+    const [a] = await Promise.all([fleet.server("a"), fleet.worker("x")]);
+    expect(await a.turn(await a.session(FAKE), 'await delay(700); say("alive")')).toBe("alive");
+  });
 });
 
 describe("placement", () => {
