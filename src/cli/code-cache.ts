@@ -1,6 +1,16 @@
 // Compiling the bundle would be half of a short run, so V8's compiled code is kept between runs. Node's own cache
 // needs version 22, and keeps only what is compiled before a file runs.
-import { mkdirSync, readFileSync, renameSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statfsSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { Script } from "node:vm";
@@ -10,6 +20,8 @@ import { type HeapFlags, tuneHeap } from "./heap.ts";
 const CHECKSUM_BYTES = 4;
 /** With less free space, the ledger needs it more. */
 const SPARE_BYTES = 64 * 1024 * 1024;
+/** A process that has lived this long may outlast its install. */
+const LONG_LIVED_MS = 1000;
 
 /** Compiled code by the name of its source file. */
 type Compiled = Map<string, Buffer>;
@@ -25,6 +37,7 @@ export function loadCached<Exports>(entry: string, data: string, name: string, h
   const compiled = read(cacheFile, stamp);
   const modules = new Map<string, { script: Script; exports: unknown }>();
   const outside = new Map<string, unknown>();
+  const opened = new Map<string, number>();
   const requireOutside = createRequire(import.meta.filename);
 
   const load = (id: string): unknown => {
@@ -39,12 +52,23 @@ export function loadCached<Exports>(entry: string, data: string, name: string, h
     const loaded = modules.get(id);
     if (loaded) return loaded.exports;
     const filename = join(import.meta.dirname, id);
-    const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(filename, "utf8")}\n})`;
+    const source = `(function (exports, require, module, __filename, __dirname) {${readFileSync(opened.get(id) ?? filename, "utf8")}\n})`;
     const module = { script: new Script(source, { filename, cachedData: compiled.get(id) }), exports: {} };
     modules.set(id, module);
     module.script.runInThisContext()(module.exports, load, module, filename, import.meta.dirname);
     return module.exports;
   };
+
+  // An upgrade deletes the files that are yet to be loaded. Open ones can still be read, and take no memory.
+  const openTheRest = (): void => {
+    try {
+      for (const id of readdirSync(import.meta.dirname).map((file) => `./${file}`))
+        if (id.endsWith(".js") && !modules.has(id)) opened.set(id, openSync(join(import.meta.dirname, id), "r"));
+    } catch {
+      // The upgrade has come first.
+    }
+  };
+  setTimeout(openTheRest, LONG_LIVED_MS).unref();
 
   // By then it also has the functions that were compiled at their first call.
   process.once("exit", (code) => {

@@ -61,6 +61,8 @@ export async function launch(
   const { row, selection, workspace, credential, loginFile } = admitted;
   const tier = tiers[selection.sandbox];
   const id = crypto.randomUUID();
+  // Before the sandbox is made, which nothing would stop if this failed.
+  const explaining = tier.isolated ? await import("./explanations.ts") : undefined;
   const enclosed = await enclose(context, admitted, { id, session, folder, signal }, listener);
   const { tree, admission, recipe, broker, hiding, git, home, mounts, env, mountedLogin, end } = enclosed;
   const { authMethod } = admission;
@@ -68,9 +70,7 @@ export async function launch(
   const { sessionMeta } = recipe;
   const setup = { row, credential, authMethod, workspace, mcpServers, launched: selection, sessionMeta };
   const inside = { admission, home, mounts, env, doors: broker.doors };
-  const explained = tier.isolated
-    ? (await import("./explanations.ts")).withExplanations(listener, context, inside)
-    : listener;
+  const explained = explaining?.withExplanations(listener, context, inside) ?? listener;
   const agent = new Agent(
     tree,
     setup,

@@ -1,6 +1,7 @@
-import { cpSync, existsSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { EXIT } from "../../src/cli/exit-codes.ts";
 import { ROOT, World } from "../support/world.ts";
 
 const cacheOf = (world: World) => join(world.data, "code-cache/run");
@@ -44,6 +45,24 @@ test("an upgrade runs the new code, even of the same length", async () => {
   const main = join(dist, "main.js");
   writeFileSync(main, readFileSync(main, "utf8").replace("give an agent one prompt", "GIVE AN AGENT ONE PROMPT"));
   expect(await help()).toContain("GIVE AN AGENT ONE PROMPT");
+});
+
+test("a run goes on to its question after an upgrade has deleted its files", async () => {
+  const world = new World({ ownCodeCache: true }).scripted();
+  const dist = join(world.root, "dist");
+  cpSync(join(ROOT, "dist"), dist, { recursive: true });
+  symlinkSync(join(ROOT, "node_modules"), join(world.root, "node_modules"));
+  world.command = [process.execPath, join(dist, "cli.js")];
+  await world.play('say("one")', "--session", "s", "--keep-warm");
+  const script = 'say("begun"); while (!fs.existsSync("go")) await delay(10); await ask({ kind: "execute" })';
+  const command = world.start("run", "-c", script);
+  await command.shows("begun");
+  const holder = world.processes().find((one) => one.command.includes("hold -- s"));
+  for (const pid of [command.child.pid, holder?.pid])
+    await expect.poll(() => readdirSync(`/proc/${pid}/fd`).length).toBeGreaterThan(100);
+  rmSync(dist, { recursive: true });
+  world.write("project/go", "");
+  expect(await command.done).toMatchObject({ code: EXIT.waiting, stderr: expect.stringContaining("gangway approve") });
 });
 
 test("asking for help makes no data folder", async () => {
