@@ -8,7 +8,6 @@ import { forHolder, onDetachKey, runKept, sayWaiting } from "./kept-run.ts";
 import { readPrompt } from "./prompt-input.ts";
 import { hasTerminal } from "./questions.ts";
 import { RunScreen } from "./run-screen.ts";
-import { Screen } from "./screen.ts";
 import { type RunFlags, requestFrom, terminalOptions } from "./selection-flags.ts";
 import { withLazySessions } from "./with-sessions.ts";
 
@@ -37,16 +36,17 @@ export async function followUp(given: string[], flags: RunFlags): Promise<number
   const taken = await Promise.any(offers).catch(() => undefined);
   for (const one of offers) one.then((other) => other === taken || other.client.hangUp()).catch(() => {});
   if (!taken) return undefined;
-  const { client, session, agent, words, recap, lines } = taken;
+  const { client, session, agent, words, recap, lines, settings } = taken;
   const view = new RunScreen(flags.json === true, attended);
   const left = onDetachKey();
+  client.onWait = (): void => sayWaiting(view.screen, session.name);
   const prompt = await readPrompt(words, view.screen);
   for (const line of recap) view.screen.line([line, "dim"]);
   for (const line of lines) view.screen.line([line, "cyan"]);
   return withLazySessions((open) => {
     const kept = { view, client, session, left, sessions: async () => (await open()).sessions };
     return view.during(`Starting ${agent}`, () => runKept(kept, () => [textBlock(prompt)], flags));
-  });
+  }, settings);
 }
 
 /** Its words name no file and do not read stdin, and its flags ask for nothing but the run. */
@@ -58,9 +58,14 @@ function isPlain(words: string[], flags: RunFlags): boolean {
 /** Rejects unless the holder takes it. */
 async function offer(holder: BackgroundHolder, wish: FollowUp): Promise<Welcome & { client: HolderClient }> {
   const client = await HolderClient.reach(wish.folders, holder, PATIENCE_MS);
-  client.onWait = (): void => sayWaiting(new Screen(), holder.session);
+  // Another run has just begun. No key is heeded yet, so the wait is left to the long way.
+  client.onWait = (): void => client.hangUp();
   try {
+    // The holders of other sessions are not to see the prompt and the variables.
+    if (wish.continues && !(await client.call("isLastIn", { cwd: wish.cwd })))
+      throw new Error("It has another session.");
     const welcome = await client.call("followUp", wish);
+    if (client.hasWaited) throw new Error("It has been hung up on.");
     client.patienceMs = welcome.patienceMs;
     return { ...welcome, client };
   } catch (error) {

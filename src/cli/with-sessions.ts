@@ -1,3 +1,4 @@
+import type { ConfigFile } from "../config/schema.ts";
 import type { SessionApi } from "../sessions/api.ts";
 import type { Sessions } from "../sessions/sessions.ts";
 
@@ -17,12 +18,15 @@ export async function withSessions<Module>(
   });
 }
 
-/** For a command that may do without the config and the ledger. */
-export async function withLazySessions<T>(act: (open: () => Promise<Opened>) => Promise<T>): Promise<T> {
+/** For a command that may do without the config and the ledger. `settings` stand in for the config's file. */
+export async function withLazySessions<T>(
+  act: (open: () => Promise<Opened>) => Promise<T>,
+  settings?: ConfigFile,
+): Promise<T> {
   let opening: Promise<Opened> | undefined;
   const open = async (): Promise<Opened> => {
     const { Sessions, USER } = await import("../sessions/sessions.ts");
-    const all = await Sessions.open(process.env);
+    const all = await Sessions.open(process.env, undefined, settings);
     return { sessions: all.for(USER), all };
   };
   try {

@@ -101,9 +101,8 @@ export interface Config extends TierSettings {
   catalog: Catalog;
 }
 
-export function loadConfig(folders: Folders): Config {
+export function loadConfig(folders: Folders, settings: ConfigFile = readSettings(configFile(folders))): Config {
   const file = configFile(folders);
-  const settings = readSettings(file);
   const problems = crossCheck(settings);
   if (problems.length > 0) throw refusal(file, problems);
 
@@ -233,7 +232,7 @@ function serveSettings(path: (written: string) => string, table: ConfigFile["ser
   };
 }
 
-function readSettings(file: string): ConfigFile {
+export function readSettings(file: string): ConfigFile {
   let text = "";
   let table: unknown;
   try {

@@ -1,5 +1,6 @@
 import type { Folders } from "../config/folders.ts";
 import { type Config, loadConfig } from "../config/load.ts";
+import type { ConfigFile } from "../config/schema.ts";
 import { Refusal } from "../core/failure.ts";
 import { present } from "../core/json.ts";
 import { isInside } from "../core/paths.ts";
@@ -38,9 +39,9 @@ export type OpenOptions = AdmitOptions &
     hasPerson?: boolean;
   };
 
-/** The config as its file is now. */
-export async function currentConfig(folders: Folders): Promise<Config> {
-  const config = loadConfig(folders);
+/** The config as its file is now, or as it was when it gave `settings`. */
+export async function currentConfig(folders: Folders, settings?: ConfigFile): Promise<Config> {
+  const config = loadConfig(folders, settings);
   return { ...config, rules: await readRules(config.rules, `${config.file}: `) };
 }
 

@@ -1,4 +1,5 @@
 import { type Folders, foldersFor } from "../config/folders.ts";
+import type { ConfigFile } from "../config/schema.ts";
 import { ApiError, RETRY_SECONDS } from "../core/api-error.ts";
 import type { LedgerEvent } from "../core/events.ts";
 import { LIMITS } from "../core/limits.ts";
@@ -65,8 +66,8 @@ export class Sessions {
     };
   }
 
-  static async open(env: Environment, folders: Folders = foldersFor(env)): Promise<Sessions> {
-    const config = await currentConfig(folders);
+  static async open(env: Environment, folders: Folders = foldersFor(env), settings?: ConfigFile): Promise<Sessions> {
+    const config = await currentConfig(folders, settings);
     const ledger = await Ledger.open(config.database, () => stopIdleBackground(folders));
     const sessions = new Sessions({ env, folders, config, ledger });
     // A ledger that cannot be written must still open, to be read and to be cleared.

@@ -2,11 +2,12 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "@photostructure/sqlite";
 import { expect, onTestFinished, test } from "vitest";
+import { EXIT } from "../../src/cli/exit-codes.ts";
 import { developer, inShell } from "../support/folders.ts";
 import { freePort } from "../support/postgres.ts";
 import { Served } from "../support/server.ts";
 import { conversationIn, terminal } from "../support/terminal.ts";
-import { World } from "../support/world.ts";
+import { CLI, World } from "../support/world.ts";
 
 const SANDBOXED = { sandbox: "namespace" };
 /** Says how many prompts this process has had. */
@@ -74,6 +75,39 @@ test("a plain follow-up opens no ledger, and finds the folder's last session pas
 });
 
 const MAKE = 'say(await ask({ kind: "execute", rawInput: { command: "make" } }))';
+
+test.each([
+  ["its question", MAKE, EXIT.waiting],
+  ["its end", "", EXIT.completed],
+])("a follow-up comes to %s though the config is broken meanwhile", async (_, script, code) => {
+  const world = new World().scripted();
+  await warm(world, COUNT);
+  const command = world.start("run", "-c", `${UNTIL_GO}; ${script}`);
+  await command.shows("begun");
+  world.write(join(world.data, "config.toml"), "half =");
+  world.write("project/go", "");
+  expect(await command.done).toMatchObject({ code, stderr: expect.not.stringContaining("config.toml") });
+});
+
+test("another session's holder sees neither the prompt nor the variables of a follow-up", async () => {
+  const world = new World().scripted();
+  const tap = world.write(
+    "tap.cjs",
+    `const { prototype } = require("net").Socket, { push } = prototype;
+    prototype.push = function (bytes) {
+      require("fs").appendFileSync(__dirname + "/heard", bytes ?? "");
+      return push.call(this, bytes);
+    };`,
+  );
+  const run = (env: object, ...words: string[]) => world.spawn(process.execPath, [CLI, "run", ...words], { env }).done;
+  await run({ NODE_OPTIONS: `--require ${tap}` }, "fake", COUNT, "--session", "other", "--keep-warm");
+  // With no holder of its own, the command waits for the other's answer.
+  await world.play(COUNT, "--session", "s");
+  world.write("heard", "");
+  expect((await run({ A_KEY: "private" }, "-c", 'say("private")')).stdout).toBe("private\n");
+  expect(world.read("heard")).toContain(world.workspace);
+  expect(world.read("heard")).not.toContain("private");
+});
 
 test("commands that come at once take turns, each with its own policy and launch", async () => {
   const world = new World().scripted();

@@ -1,4 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
+import { configFile } from "../../config/folders.ts";
+import { readSettings } from "../../config/load.ts";
 import { Refusal } from "../../core/failure.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { isInside } from "../../core/paths.ts";
@@ -21,7 +23,8 @@ export async function takeFollowUp(keeper: Keeper, guest: Guest, wish: FollowUp)
   if (wish.build !== BUILD || !isDeepStrictEqual(wish.folders, folders) || keeper.isBusy) throw unfit();
   const found = await (continues ? sessions.lastIn(cwd) : sessions.require(name));
   if (found.name !== name || !isInside(cwd, found.workspace)) throw unfit();
-  const config = await currentConfig(folders);
+  const settings = readSettings(configFile(folders));
+  const config = await currentConfig(folders, settings);
   const [agent, ...words] = agentAndWords(config, wish.words, continues ? found : undefined);
   const asksForKey = [...config.providers.values(), ...config.mcpServers].some(
     (one) => "key" in one && one.key && "command" in one.key,
@@ -41,7 +44,7 @@ export async function takeFollowUp(keeper: Keeper, guest: Guest, wish: FollowUp)
   const { key, workspace, lastSeq } = await sessions.require(name);
   const recap = continues && options.hasPerson ? await recapOf(sessions, found) : [];
   const patienceMs = config.leaseMs + LIMITS.commandMs;
-  return { session: { name, key, workspace, lastSeq }, agent, words, recap, lines, patienceMs };
+  return { session: { name, key, workspace, lastSeq }, agent, words, recap, lines, patienceMs, settings };
 }
 
 function unfit(): Refusal {

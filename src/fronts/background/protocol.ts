@@ -3,6 +3,7 @@
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { Folders } from "../../config/folders.ts";
+import type { ConfigFile } from "../../config/schema.ts";
 import type { Decision } from "../../core/commands.ts";
 import type { Content } from "../../core/content.ts";
 import type { PermissionAsked } from "../../core/events.ts";
@@ -57,6 +58,8 @@ export interface Welcome {
   /** As from `open`. */
   lines: string[];
   patienceMs: number;
+  /** The config that admitted it. The file may be half edited by the time that the command needs one. */
+  settings: ConfigFile;
 }
 
 export interface HolderCalls {
@@ -67,6 +70,8 @@ export interface HolderCalls {
   fit(theirs: Fingerprint): string[];
   /** `changed` is as from `fit`. The `lines` say where its ports are. */
   open(visit: Visit): { changed: string[]; lines: string[] };
+  /** Whether its session is the last of a folder. */
+  isLastIn(place: { cwd: string }): boolean;
   /** In place of `fit` and `open`. Every version refuses it for another `build`. */
   followUp(wish: FollowUp): Welcome;
   /** Begins a conversation, with the config's rules. */

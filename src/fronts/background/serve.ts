@@ -80,6 +80,7 @@ function visit(keeper: Keeper, socket: Socket, flows: Promise<unknown>[]): void 
   const answers: Answers = {
     fit: (theirs) => keeper.fit(guest, theirs),
     open: (wanted) => keeper.open(guest, wanted),
+    isLastIn: async ({ cwd }) => (await sessions.lastIn(cwd)).name === name,
     followUp: (wish) => takeFollowUp(keeper, guest, wish),
     start: ({ rules }) => keeper.start(guest, rules),
     ping(): void {},
