@@ -36,6 +36,7 @@ export async function openSqlite(file: string): Promise<Store> {
     foreignVersion: () => connection.pragma("data_version"),
     expectMany: () => connection.expectMany(),
     makeRoom: () => reserve.release(),
+    keepRoom: () => reserve.fill(),
     deleting: withoutMerging,
     compact: () => compact(db, connection, database, reserve),
   };

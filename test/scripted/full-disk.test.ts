@@ -88,7 +88,7 @@ test.each([1, 800])("`rm` takes %i passages out of a large search index on a ful
 
 test.each([4.2, 7])("a log of %d MiB that the full disk has no room to move does not stop deleting", async (size) => {
   const { world, gangway, play, folder, free, fill, integrity } = await onSmallDisk(20);
-  for (const session of ["small", "large"]) await play('say("a")', session);
+  for (const session of ["small", "large", "held"]) await play('say("a")', session);
   const outside = join(world.root, "grown.db");
   copyFileSync(join(folder, "ledger.db"), outside);
   const ledger = await Ledger.open(outside);
@@ -99,7 +99,11 @@ test.each([4.2, 7])("a log of %d MiB that the full disk has no room to move does
   reader.exec("begin; select * from events");
   const claim: Json = await ledger.claim((await ledger.session("large")) as Json, "holder", 60_000);
   await ledger.append(claim, [{ run: null, body: { type: "text", text: "x".repeat(size * MiB) } }], { release: true });
+  await ledger.claim((await ledger.session("held")) as Json, "holder", 60_000);
   copyFileSync(`${outside}-wal`, join(folder, "ledger.db-wal"));
+  fill();
+  // Nor does a deletion that is refused.
+  expect(await gangway("rm", "held")).toMatchObject({ code: 2, stderr: expect.stringContaining("is running") });
   for (const session of ["small", "large"]) {
     fill();
     expect(await gangway("rm", session)).toMatchObject({ code: 0, stderr: expect.stringContaining("Deleted") });
