@@ -88,6 +88,8 @@ export class HolderClient {
     const said = await unlessAborted(text(child.stderr), signal).finally(() => child.stderr.destroy());
     const client = await HolderClient.find(setting, session, signal);
     if (client) return client;
+    // It has given way to another, which has ended since for a command that wants a different agent.
+    if (!said.trim()) throw new HolderGone(session);
     throw new Error(`The background holder could not start. ${said.trim().slice(-LIMITS.errorTextChars)}`);
   }
 
