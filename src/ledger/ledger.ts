@@ -259,11 +259,6 @@ export class Ledger {
     this.store.makeRoom?.();
   }
 
-  /** Sets that room aside again if nothing was deleted. Closing the ledger would take it from the next deletion. */
-  keepRoom(): void {
-    this.store.keepRoom?.();
-  }
-
   /** Gives the space of deleted sessions back to the disk. */
   async compact(): Promise<void> {
     await this.store.compact?.();

@@ -142,7 +142,6 @@ export interface Store {
   expectMany?(): void;
   /** Frees the space that was set aside so that deleting works on a full disk. */
   makeRoom?(): void;
-  keepRoom?(): void;
   /** Whether the connection broke, so that another try may succeed. */
   isDisconnection?(error: unknown): boolean;
 }

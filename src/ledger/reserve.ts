@@ -14,6 +14,7 @@ export function freeBytes(path: string): number {
 /** Disk space that is set aside beside a SQLite ledger, because opening it and deleting from it both have to write. */
 export class Reserve {
   readonly #file: string;
+  #isLent = false;
 
   constructor(private readonly folder: string) {
     this.#file = join(folder, "reserve");
@@ -28,11 +29,11 @@ export class Reserve {
     } catch {
       // The ledger's own error will say what is wrong.
     }
-    if (free > 2 * RESERVE_BYTES && size < RESERVE_BYTES) this.fill();
+    if (free > 2 * RESERVE_BYTES && size < RESERVE_BYTES) this.#fill();
   }
 
   /** As far as there is room. */
-  fill(): void {
+  #fill(): void {
     try {
       // Random, because a file system that compresses would set nothing aside for zeros.
       writeFileSync(this.#file, randomBytes(RESERVE_BYTES), { mode: 0o600 });
@@ -43,5 +44,16 @@ export class Reserve {
 
   release(): void {
     rmSync(this.#file, { force: true });
+    this.#isLent = true;
+  }
+
+  /** The deletion that it was released for has made room. */
+  spent(): void {
+    this.#isLent = false;
+  }
+
+  /** Comes before closing, whose checkpoint would take the room that the next deletion needs. */
+  takeBack(): void {
+    if (this.#isLent) this.#fill();
   }
 }

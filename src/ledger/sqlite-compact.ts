@@ -25,8 +25,8 @@ export async function compact(
     await exec(`pragma incremental_vacuum(${PAGES_PER_STEP})`);
     await connection.checkpoint();
   }
-  // Too little was deleted. The next deletion needs the room, which the checkpoint at closing would take.
-  if (!(await connection.checkpoint())) return reserve.fill();
+  if (!(await connection.checkpoint())) return;
+  reserve.spent();
   // A row that SQLite has once moved to another page can have left a piece behind, which only this removes.
   if ((await connection.pragma("page_count")) * (await connection.pragma("page_size")) <= MOST_REBUILT_BYTES)
     await exec("pragma temp_store = memory; vacuum").catch(unlessInTheWay);

@@ -23,12 +23,16 @@ export async function openSqlite(file: string): Promise<Store> {
     throw error;
   });
   const connection = new SqliteConnection(database, new SqliteFiles(file));
-  const db = kyselyOn(connection, "full");
+  const close = (): Promise<void> => {
+    reserve.takeBack();
+    return connection.close();
+  };
+  const db = kyselyOn(connection, "full", close);
   return {
     dialect: "sqlite",
     db,
     sharedSync: new SharedSync(db),
-    unsynced: kyselyOn(connection, "normal"),
+    unsynced: kyselyOn(connection, "normal", close),
     clock: sql<number>`cast(round(unixepoch('subsec') * 1000) as integer)`,
     hasFormat: async (db) => (await sql`select 1 from sqlite_master where name = 'format'`.execute(db)).rows.length > 0,
     // Every transaction here begins with the write lock.
@@ -36,7 +40,6 @@ export async function openSqlite(file: string): Promise<Store> {
     foreignVersion: () => connection.pragma("data_version"),
     expectMany: () => connection.expectMany(),
     makeRoom: () => reserve.release(),
-    keepRoom: () => reserve.fill(),
     deleting: withoutMerging,
     compact: () => compact(db, connection, database, reserve),
   };
@@ -63,17 +66,13 @@ function setUp(database: DatabaseSyncInstance, file: string): void {
     select 1 from sqlite_master limit 1`);
 }
 
-function kyselyOn(connection: SqliteConnection, sync: Sync): Kysely<Tables> {
+function kyselyOn(connection: SqliteConnection, sync: Sync, close: () => Promise<void>): Kysely<Tables> {
   return new Kysely<Tables>({
     dialect: {
       createAdapter: () => new SqliteAdapter(),
       createIntrospector: (db) => new SqliteIntrospector(db),
       createQueryCompiler: () => new SqliteQueryCompiler(),
-      createDriver: () =>
-        driverFor(
-          async () => connection.link(sync),
-          () => connection.close(),
-        ),
+      createDriver: () => driverFor(async () => connection.link(sync), close),
     },
   });
 }

@@ -29,19 +29,12 @@ export interface Collected {
 
 /** Deletes a session with its history, its draft and its agents' state. A workspace stays, unless the server made it. */
 export async function removeSession(context: Context, name: string, force: boolean): Promise<KeptBecause | undefined> {
-  const { ledger } = context;
-  let isDone = false;
-  ledger.makeRoom();
-  try {
-    const stores = await removeIfFree(context, name, Infinity, force);
-    if (typeof stores === "string") return stores;
-    await pruneStores(stores);
-    await ledger.compact();
-    isDone = true;
-    return undefined;
-  } finally {
-    if (!isDone) ledger.keepRoom();
-  }
+  context.ledger.makeRoom();
+  const stores = await removeIfFree(context, name, Infinity, force);
+  if (typeof stores === "string") return stores;
+  await pruneStores(stores);
+  await context.ledger.compact();
+  return undefined;
 }
 
 /** Deletes the sessions that have been still for `retentionMs`, except those with an open run. */
