@@ -56,13 +56,13 @@ export class Fence {
 
   /** `sentAt` is when the renewal was sent, because the database may have begun the lease at any time since. */
   renewed(session: string, sentAt: number): void {
-    this.#leases.set(session, sentAt);
-    for (const term of this.#terms) if (term.session === session) this.#extend(term);
+    // The answers can overtake each other.
+    this.#setLease(session, Math.max(sentAt, this.#leases.get(session) ?? sentAt));
   }
 
   /** Another process has the session, so its agent gets no time to finish. */
   lost(session: string): void {
-    if (this.#leases.has(session)) this.renewed(session, -Infinity);
+    if (this.#leases.has(session)) this.#setLease(session, -Infinity);
   }
 
   released(session: string): void {
@@ -74,6 +74,11 @@ export class Fence {
     this.#terms.clear();
     this.#process?.child.kill("SIGKILL");
     await this.#process?.gone;
+  }
+
+  #setLease(session: string, since: number): void {
+    this.#leases.set(session, since);
+    for (const term of this.#terms) if (term.session === session) this.#extend(term);
   }
 
   #extend(term: Term): void {

@@ -74,6 +74,28 @@ test("a plain follow-up opens no ledger, and finds the folder's last session pas
   expect((await world.gangway("run", "-c", COUNT)).stdout).toBe("1\n");
 });
 
+test("a follow-up in a draft stays in it, keeps a lasting answer, and says what ends with its agent", async () => {
+  const world = new World().scripted({}, SANDBOXED);
+  await warm(world, COUNT, "--draft");
+  const asks = 'say(await ask({ kind: "execute", rawInput: { command: "make all" } }))';
+  const tty = terminal(world, 'gangway run -c "$1" --approve ask', `${COUNT}; fs.writeFileSync("made", ""); ${asks}`);
+  await tty.shows("Allow this?");
+  tty.press("s", "Enter");
+  await tty.shows("exit 0");
+  const last = await world.play(
+    `${COUNT}; ${asks}; ${sleeper(77, "sleep 77; :")}`,
+    "--session",
+    "s",
+    "--approve",
+    "ask",
+  );
+  expect([last.text, last.stderr]).toEqual(["3allow_oncestarted", expect.stringContaining("job: sleep 77")]);
+  expect([existsSync(join(world.workspace, "made")), (await world.gangway("diff")).stdout]).toEqual([
+    false,
+    expect.stringContaining("b/made"),
+  ]);
+});
+
 const MAKE = 'say(await ask({ kind: "execute", rawInput: { command: "make" } }))';
 
 test.each([
