@@ -81,7 +81,6 @@ export async function launch(
     await end(() => agent.drain());
   };
   let stopping: Promise<void> | undefined;
-  const stopOnce = (): Promise<void> => (stopping ??= stop());
   return {
     id,
     agent,
@@ -92,8 +91,6 @@ export async function launch(
     dial: enclosed.dial,
     staysWarm: !tier.copiesFiles,
     async saved(lastWords): Promise<boolean> {
-      // Its files come back only when it stops.
-      if (tier.copiesFiles) await stopOnce();
       const hasSaved = (): boolean => memory.hasSaved(agent.sessionId, lastWords);
       await pollUntil(() => hasSaved() || !agent.isAlive, LIMITS.saveLagMs);
       return hasSaved();
@@ -118,7 +115,7 @@ export async function launch(
     setIdle(isIdle): void {
       hiding.isIdle = isIdle;
     },
-    stop: stopOnce,
+    stop: () => (stopping ??= stop()),
   };
 }
 

@@ -231,13 +231,15 @@ export class Attempts implements RunEffects {
     const { supervisor, journal, inbox } = this.setting;
     const launch = this.#launch;
     this.#launch = undefined;
+    const stop = (): Promise<void> => (isBetweenTurns ? supervisor.retire() : supervisor.stop());
+    // Its files come back only when it stops.
+    if (launch?.staysWarm === false) await stop();
     // A command may leave no answer in the agent's history to wait for.
     const isSaved =
       launch &&
       isInformed &&
       ((await launch.saved(this.#turn?.verdict.lastWords ?? "")) || this.#turn?.kind === "command");
-    if (stops || launch?.staysWarm === false || (await launch?.bringBack()) === false)
-      await (isBetweenTurns ? supervisor.retire() : supervisor.stop());
+    if (stops || (launch?.staysWarm && !(await launch.bringBack()))) await stop();
     await inbox.close();
     await journal.commit();
     if (!launch || !isSaved) return {};
