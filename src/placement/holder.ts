@@ -160,11 +160,15 @@ export class Holder {
     return this.live.apply(command);
   }
 
-  /** Cancels what runs, but keeps queued messages for the next run. */
+  /** Cancels what runs. Nobody has asked for that, so queued messages stay for the next run. */
+  breakOff(): void {
+    for (const { cancel } of this.#claimants) cancel.abort(new Cancelled());
+    this.live.run?.interrupt({ outcome: "cancelled" });
+  }
+
   close(): Promise<void> {
     const close = async (): Promise<void> => {
-      for (const { cancel } of this.#claimants) cancel.abort(new Cancelled());
-      this.live.run?.interrupt({ outcome: "cancelled" });
+      this.breakOff();
       await this.#queue;
       this.live.setIdle(false);
       await this.live.supervisor.retire();

@@ -96,6 +96,18 @@ test("a follow-up in a draft stays in it, keeps a lasting answer, and says what 
   ]);
 });
 
+test("a command that is killed withdraws no queued message", async () => {
+  const world = new World().scripted();
+  const command = world.start("run", "fake", 'say("begun"); await hang()', "--session", "s", "--keep-warm");
+  await command.shows("begun");
+  expect((await world.gangway("steer", "s", "globalThis.queued = true")).stderr).toContain("queued");
+  command.child.kill("SIGKILL");
+  const log = () => world.gangway("log", "s", "--json");
+  await expect.poll(async () => (await log()).of("run.ended")).toMatchObject([{ outcome: "cancelled" }]);
+  await warm(world, COUNT);
+  expect((await log()).of("input.delivered")).toMatchObject([{ text: "globalThis.queued = true" }]);
+});
+
 const MAKE = 'say(await ask({ kind: "execute", rawInput: { command: "make" } }))';
 
 test.each([

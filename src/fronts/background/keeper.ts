@@ -97,7 +97,7 @@ export class Keeper {
 
   async prompt(guest: Guest, content: Content): Promise<HeldRun> {
     // It may wait for a run in another process, and must not begin once its command has gone.
-    const giveUp = (): void => void this.sessions.cancel(this.holder).catch(() => {});
+    const giveUp = (): void => this.holder.breakOff();
     const run = await this.#inTurn(guest, async () => {
       await this.#enter(guest.terms);
       guest.gone.throwIfAborted();

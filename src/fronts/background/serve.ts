@@ -65,7 +65,11 @@ function visit(keeper: Keeper, socket: Socket, flows: Promise<unknown>[]): void 
     const run = isDetached || (keepsTicket && keeper.keepsWarm) ? undefined : own;
     const live = run && keeper.holder.live.run;
     own = undefined;
-    if (live && live.id === run.id) await (keepsTicket ? live.park(true) : sessions.cancel(keeper.holder));
+    if (live && live.id === run.id) {
+      if (keepsTicket) live.park(true);
+      else if (gone.signal.aborted) keeper.holder.breakOff();
+      else await sessions.cancel(keeper.holder);
+    }
     await run?.ended.catch(() => {});
     return depart();
   };
