@@ -12,6 +12,7 @@ import { type Place, Tripwires } from "./tripwires.ts";
 
 export const TOKEN = "chaos";
 const LEASE_MS = 2000;
+const STOP_MS = 120_000;
 /** graphile-worker prints this, with any fields of the error, when the database goes. The worker goes on. */
 const LIBRARY_TRACE = /^Trace: .*\n(?:(?: +.*|\})\n)*? +at .*graphile-worker\/dist\/main\.js:\d+:\d+\n(?: +at .*\n)*/gm;
 const FAULTS = [
@@ -70,7 +71,11 @@ class Member {
   }
 
   async stop(signal: NodeJS.Signals): Promise<void> {
-    if (this.child.kill(signal)) await once(this.child, "exit");
+    if (!this.child.kill(signal)) return;
+    await once(this.child, "exit", { signal: AbortSignal.timeout(STOP_MS) }).catch(() => {
+      this.trouble.push(`wedged: ${this.name} has not ended on ${signal}`);
+      return this.stop("SIGKILL");
+    });
   }
 }
 

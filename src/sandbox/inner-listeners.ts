@@ -26,9 +26,12 @@ export function withDoors(command: string[], doors: Door[], channel: number): st
 /** Gives what closes them again. */
 export function receiveDoors(child: ChildProcess, doors: Door[]): () => void {
   const servers: Server[] = [];
+  let isClosed = false;
   child.on("message", (_, server) => {
+    if (!(server instanceof Server)) return;
     const door = doors[servers.length];
-    if (!door || !(server instanceof Server)) return;
+    // One can still arrive after its sandbox has ended, and would keep this process alive.
+    if (!door || isClosed) return void server.close();
     servers.push(server);
     server
       .on("error", () => {})
@@ -40,6 +43,7 @@ export function receiveDoors(child: ChildProcess, doors: Door[]): () => void {
     child.send("next", () => servers.length === doors.length && child.connected && child.disconnect());
   });
   return () => {
+    isClosed = true;
     for (const server of servers) server.close();
   };
 }

@@ -8,7 +8,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { type Place, Tripwires } from "../../chaos/tripwires.ts";
 import type { Door } from "../../src/core/selection.ts";
 import { type Claim, Ledger, type SessionRecord } from "../../src/ledger/ledger.ts";
-import { withDoors } from "../../src/sandbox/inner-listeners.ts";
+import { receiveDoors, withDoors } from "../../src/sandbox/inner-listeners.ts";
 import { developer, inShell } from "../support/folders.ts";
 import { CLI, ROOT, type World } from "../support/world.ts";
 
@@ -179,4 +179,14 @@ test("a sandbox whose doors nobody takes ends, and starts no agent", async () =>
   child.stdio[3]?.once("data", () => child.stdio[3]?.destroy());
   const [said, [code]] = await Promise.all([text(child.stdout as Readable), once(child, "exit")]);
   expect([said, code]).toEqual(["", 1]);
+});
+
+test("a door that arrives after its sandbox has ended is closed", async () => {
+  const doors = [{ port: 0 } as Door];
+  const [program = "", ...args] = withDoors(["true"], doors, 3);
+  const child = spawn(program, args, { env: {}, stdio: ["ignore", "ignore", "ignore", "ipc"] });
+  onTestFinished(() => void (child.connected && child.disconnect()));
+  receiveDoors(child, doors)();
+  const [, server] = await once(child, "message");
+  expect(server.listening).toBe(false);
 });
