@@ -46,12 +46,13 @@ export async function attachCommand(
     };
     const client = (await HolderClient.find(sessions.context, name, signal)) ?? (await fresh());
     const { takeSeat } = await import("./conversation/take-seat.ts");
-    const launch = await unlessAborted(client.call("reach"), signal).catch((error) => {
+    const asked = Promise.all([client.call("reach"), sessions.require(name)]);
+    const [launch, latest] = await unlessAborted(asked, signal).catch((error) => {
       client.hangUp();
       throw error;
     });
     screen.spin(undefined);
-    return takeSeat(client, await sessions.require(name), {
+    return takeSeat(client, latest, {
       sessions,
       interrupted: signal,
       json,

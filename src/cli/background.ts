@@ -77,8 +77,16 @@ export async function openInBackground(
     (await attempt().catch((error) =>
       error instanceof HolderGone && triesLeft > 0 ? undefined : Promise.reject(error),
     )) ?? reach(triesLeft - 1);
-  const client = await withLastWords(sessions, name, screen, () => reach(3));
-  return { client, found: await sessions.require(name), admission };
+  const before = await sessions.find(name);
+  const client = await reach(3);
+  try {
+    await sayLastWords(sessions, name, before?.lastSeq, screen);
+    return { client, found: await sessions.require(name), admission };
+  } catch (error) {
+    // The connection would keep this command from ending.
+    client.hangUp();
+    throw error;
+  }
 }
 
 /** For work during which a holder may end. */

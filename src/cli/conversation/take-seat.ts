@@ -33,7 +33,7 @@ export async function takeSeat(client: HolderClient, found: Found, options: Conv
   try {
     return await converse(seat, { ...options, recap: await recapOf(sessions, found) });
   } finally {
-    await withLastWords(sessions, name, screen, () => client.leave());
+    await withLastWords(sessions, name, screen, () => client.leave()).finally(() => client.hangUp());
     if (isDetached) sayDetached(screen, name);
   }
 }
