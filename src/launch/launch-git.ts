@@ -1,15 +1,13 @@
-import { readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod/mini";
 import { messageOf, Refusal } from "../core/failure.ts";
-import { textAt } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { Locks } from "../core/locks.ts";
 import type { Mount } from "../core/selection.ts";
 import type { LaunchRecord, SessionRecord } from "../ledger/ledger.ts";
 import { tiers } from "../sandbox/index.ts";
-import { pollUntil } from "../sandbox/processes.ts";
 import { realPath } from "../workspace/files.ts";
 import { findRepository } from "../workspace/git.ts";
 import { keep, readKept } from "../workspace/kept.ts";
@@ -26,11 +24,12 @@ import type { Admission } from "./admission/admission.ts";
 import { ownSecrets } from "./admission/carried.ts";
 import { type Context, hostFor } from "./context.ts";
 import { folderWorkedIn } from "./draft-place.ts";
+import { isLockedByOther, withGitLock } from "./git-lock.ts";
 import { removeFolder, scratchFolder, sessionFolders } from "./homes.ts";
-import { isKnownDead, thisProcess } from "./this-process.ts";
 
 /** In a session's folder. */
 const STORE = ".private-git";
+const LOCK = `${STORE}.lock`;
 const RECORD = `${STORE}/launch.json`;
 /** What was said while nobody listened, for the session's next launch. */
 const NOTICES = ".git-notices.json";
@@ -243,6 +242,12 @@ export async function reapGit(context: Context, { id, session }: LaunchRecord): 
   return isDone;
 }
 
+/** Whether another process is bringing that work back. */
+export async function isBeingReaped(context: Context, { session }: LaunchRecord): Promise<boolean> {
+  const record = session ? await context.ledger.session(session) : undefined;
+  return (record ? sessionFolders(context, record.key) : []).some((folder) => isLockedByOther(join(folder, LOCK)));
+}
+
 /** For whoever takes a session from a holder that may have been lost, on any machine, in the middle of a bring-back. */
 export function releaseGitLocks(context: Context, session: SessionRecord): void {
   try {
@@ -312,26 +317,6 @@ async function finish(around: Surroundings, id: string, isLast: boolean, live?: 
   return true;
 }
 
-/**
- * Two processes can both come upon what a third has left, and one that has lost the session may still be at work. The
- * lock is a link that names its holder.
- */
 function alone<T>({ session }: Surroundings, work: () => Promise<T>): Promise<T> {
-  const lock = join(session, `${STORE}.lock`);
-  const take = (): boolean => {
-    try {
-      if (entryAt(lock) && isKnownDead(readlinkSync(lock))) rmSync(lock);
-      symlinkSync(thisProcess(), lock);
-      return true;
-    } catch (error) {
-      // Where no lock can be made, as in a folder that has gone or on a full disk, waiting would not help.
-      return textAt(error, "code") !== "EEXIST" && textAt(error, "syscall") === "symlink";
-    }
-  };
-  return locks.hold(lock, async () => {
-    let isTaken = take();
-    // Of a holder on another machine, only the time tells.
-    if (!isTaken) await pollUntil(() => (isTaken ||= take()), LIMITS.gitHolderMs);
-    return work().finally(() => rmSync(lock, { force: true }));
-  });
+  return withGitLock(join(session, LOCK), work);
 }

@@ -176,14 +176,19 @@ export async function sweep(context: Context): Promise<Holding[]> {
   const { ledger } = context;
   const { all } = strandings;
   const dead = (await ledger.launchHolders()).filter(isKnownDead);
-  for (const launch of dead.length > 0 ? await ledger.launches() : [])
-    if (dead.includes(launch.holder)) await reap(context, launch);
+  // The process that has begun on one may be frozen, and must not hold up every command.
+  const begun = new Set<string>();
+  for (const launch of dead.length > 0 ? await ledger.launches() : []) {
+    if (!dead.includes(launch.holder)) continue;
+    if (await (await import("../launch/launch-git.ts")).isBeingReaped(context, launch)) begun.add(launch.session);
+    else await reap(context, launch);
+  }
   const others: Holding[] = [];
   for (const holding of await ledger.work.holders()) {
     const { session, holder, key, epoch, expiresAt } = holding;
     // A holder that is only asleep keeps its run until another one needs the session.
     const isDue = holder ? isKnownDead(holder) || stranded.get(key) === epoch : (expiresAt ?? Infinity) <= Date.now();
-    if (isDue) await settleIfFree(context, session);
+    if (isDue && !begun.has(session)) await settleIfFree(context, session);
     else others.push(holding);
   }
   strandings.swept = all;

@@ -132,6 +132,20 @@ describe("a holder that wakes after it was replaced", () => {
   });
 });
 
+test("a command that is frozen as it clears up a lost run holds up no other", async () => {
+  const { world, user } = developer({ sandbox: "namespace" });
+  const lost = world.start("run", "fake", `${COMMIT}; say("done"); await hang()`, "--session", "s");
+  await lost.shows("done");
+  lost.child.kill("SIGKILL");
+  await lost.done;
+  const { command, heldAt } = holdable(world, "sessions");
+  const trip = await heldAt("bringing back");
+  const began = performance.now();
+  expect([(await world.gangway("sessions")).code, performance.now() - began < 30_000]).toEqual([0, true]);
+  trip.release();
+  expect([(await command.done).code, user("git log -1 --format=%s")]).toEqual([0, "lost\n"]);
+});
+
 describe("a background holder that is lost before its prompt is sent", () => {
   test("does not leave its command waiting when it wakes", async () => {
     const { world } = developer();
