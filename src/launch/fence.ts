@@ -65,6 +65,11 @@ export class Fence {
     if (this.#leases.has(session)) this.#setLease(session, -Infinity);
   }
 
+  /** Its agent may still be ending. */
+  hasLapsed(launch: string): boolean {
+    return [...this.#terms].some(({ id, endsAt }) => id === launch && performance.now() > endsAt);
+  }
+
   released(session: string): void {
     this.#leases.delete(session);
   }

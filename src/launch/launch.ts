@@ -103,6 +103,7 @@ export async function launch(
     leeway: recipe.leeway,
     gitDoubt: (place) => git.addedCommand(place),
     stale(): string | undefined {
+      if (context.fence?.hasLapsed(id)) return "its worker had stalled";
       const isRenewed = broker.isLoginStale?.() || (tier.isolated && inodeOf(loginFile) !== mountedLogin);
       return isRenewed ? "its login was renewed outside the sandbox" : (hiding.stale() ?? git.stale());
     },

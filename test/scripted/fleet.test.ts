@@ -144,6 +144,8 @@ describe("a frozen worker's agent", () => {
     x.child.kill("SIGSTOP");
     await expect.poll(() => writers(world)).toEqual([]);
     x.child.kill("SIGCONT");
+    // Until it has said that it is back, the server has no worker, and refuses a run.
+    await expect.poll(async () => (await world.gangway("workers", "--json")).events.length).toBe(1);
     expect(await a.turn(session, 'say("next")')).toBe("next");
   });
 
